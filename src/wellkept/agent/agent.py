@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from wellkept.agent.loop import Loop, Result
 from wellkept.agent.waiting import Yielding
+from wellkept.checks import checked_callable, checked_count, checked_seconds, checked_text
 from wellkept.context import Context
 from wellkept.errors import BudgetExceeded, InvalidInput
 from wellkept.handles.aio import AsyncChat
@@ -20,7 +21,7 @@ from wellkept.messages import accept, read
 from wellkept.models import Model
 from wellkept.models.waiting import Blocking, OnText, Waiter
 from wellkept.tooling import Tool, Toolbox
-from wellkept.values import MIB, JSONObject, checked_callable, checked_count, checked_seconds, checked_text
+from wellkept.values import MIB, JSONObject
 
 AnyChat = Chat | AsyncChat | None
 """None, which `Sessions` gives for a request without a key, is a turn with no memory."""

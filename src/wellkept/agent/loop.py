@@ -6,13 +6,14 @@ from functools import partial
 from typing import Literal
 
 from wellkept.agent.replies import as_message
+from wellkept.checks import checked_text
 from wellkept.context import Context
 from wellkept.handles.pauses import INTERRUPTED, Pause, Position, Progress
 from wellkept.messages import ToolCall, read
 from wellkept.models import Model
 from wellkept.models.waiting import OnText, Waiter, within
 from wellkept.tooling import Toolbox, ToolResult
-from wellkept.values import MIB, checked_text
+from wellkept.values import MIB
 
 
 @dataclass(frozen=True, slots=True)

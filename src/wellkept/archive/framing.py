@@ -5,8 +5,9 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from wellkept.checks import checked_count
 from wellkept.errors import InvalidInput, LimitExceeded, SecretRefused
-from wellkept.values import MIB, JSONObject, checked_count
+from wellkept.values import MIB, JSONObject
 
 VERSION = 1
 MAX_LINE_BYTES = 128 * MIB

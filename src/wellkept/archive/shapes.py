@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wellkept import values
+from wellkept import checks
 from wellkept.chat.log import ChatLog
 from wellkept.chat.summary import settings_of, stored_policy
 from wellkept.entries.envelope import KINDS, SEARCHABLE
@@ -56,7 +56,7 @@ class _Shape:
 def checked_line(line: JSONObject, screen: Callable[[Any], Any]) -> JSONObject:
     """The line as it may be stored. `screen` is the filter for secrets."""
     fields = dict(line)
-    kind = values.checked_choice(fields.pop("type"), "A line's type", list(_SHAPES))
+    kind = checks.checked_choice(fields.pop("type"), "A line's type", list(_SHAPES))
     fields = _SHAPES[kind](fields, f"{kind} line")
     if kind == "slot" and not is_slot(fields["entry_type"], fields.get("chat"), list(fields["links"])):
         raise InvalidInput(
@@ -110,19 +110,19 @@ def _list_of(check: Check, *, least: int = 0) -> Check:
 
 
 def _time(value: object, what: str) -> str:
-    return values.checked_time(value, what).isoformat()
+    return checks.checked_time(value, what).isoformat()
 
 
 def _text(value: object, what: str) -> str:
-    return values.checked_text(value, f"The {what}", max_bytes=MAX_MESSAGE_BYTES)
+    return checks.checked_text(value, f"The {what}", max_bytes=MAX_MESSAGE_BYTES)
 
 
 def _json(value: object, what: str) -> Any:
-    return values.checked_json(value, f"The {what}", max_bytes=4 * MAX_MESSAGE_BYTES)
+    return checks.checked_json(value, f"The {what}", max_bytes=4 * MAX_MESSAGE_BYTES)
 
 
 def _natural(value: object, what: str) -> int:
-    return values.checked_count(value, what, least=0)
+    return checks.checked_count(value, what, least=0)
 
 
 def _summary_settings(value: object, what: str) -> JSONObject:
@@ -137,7 +137,7 @@ _list = _of_type(list, "a list")
 _flag = _of_type(bool, "true or false")
 _id = _matching(ID.pattern, "an id of 20 hexadecimal digits")
 _hash = _matching("[0-9a-f]{32}", "32 hexadecimal digits")
-_name = values.checked_id
+_name = checks.checked_id
 _names = _list_of(_name)
 _ground = _Shape(
     {}, {"sources": _list_of(_id), "chats": _names, "expires_at": _time, "at": _time, "session": _name}
@@ -149,14 +149,14 @@ def _entry(required: Mapping[str, Check], **optional: Check) -> _Shape:
 
 
 _WEIGHED: dict[str, Check] = {
-    "metadata": lambda value, _: values.checked_metadata(value),
-    "importance": lambda value, what: values.checked_number(value, what, least=1, most=5),
-    "kind": lambda value, what: values.checked_choice(value, what, KINDS),
+    "metadata": lambda value, _: checks.checked_metadata(value),
+    "importance": lambda value, what: checks.checked_number(value, what, least=1, most=5),
+    "kind": lambda value, what: checks.checked_choice(value, what, KINDS),
     "pinned": _flag,
 }
 _SEARCHABLE: dict[str, Check] = _WEIGHED | {
-    "tier": lambda value, what: values.checked_choice(value, what, ("working", "long_term")),
-    "recalled": _Shape({"times": values.checked_count, "last": _time}),
+    "tier": lambda value, what: checks.checked_choice(value, what, ("working", "long_term")),
+    "recalled": _Shape({"times": checks.checked_count, "last": _time}),
     "extracted": _flag,
     "recapped": _flag,
 }

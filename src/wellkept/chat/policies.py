@@ -3,9 +3,9 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, get_args
 
+from wellkept.checks import checked_callable, checked_choice, checked_count, checked_seconds
 from wellkept.errors import InvalidInput
 from wellkept.models import Model
-from wellkept.values import checked_callable, checked_choice, checked_count, checked_seconds
 
 Overflow = Literal["truncate_oldest", "truncate_summary", "error"]
 

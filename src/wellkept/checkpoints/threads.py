@@ -6,10 +6,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from wellkept.checkpoints.parts import Parts, Reference
+from wellkept.checks import checked_id
 from wellkept.entries import Envelope, Link, Snapshot, Transaction
 from wellkept.errors import LimitExceeded
 from wellkept.storage.keys import key
-from wellkept.values import checked_id, digest, to_bytes
+from wellkept.values import digest, to_bytes
 
 MAX_ID_BYTES = 100
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from wellkept import InvalidInput, Memory, NotFound, Space
+from wellkept.checks import checked_id
 from wellkept.cli import terminal
 from wellkept.cli.layout import some_of
 from wellkept.cli.progress import AnnouncedEmbedder
 from wellkept.errors import missing_extra
 from wellkept.handles.memory import Default, Tenant
-from wellkept.values import checked_id
 
 _SQLITE_URL = re.compile(r"sqlite:///([^?]+)", re.IGNORECASE)
 _OTHER_URL = re.compile(r"..+:[/\\]")

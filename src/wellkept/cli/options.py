@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from wellkept.checks import checked_time
 from wellkept.cli.invocation import Invocation
 from wellkept.entries.envelope import KINDS
 from wellkept.errors import InvalidInput
-from wellkept.values import checked_time
 
 KIND = click.Choice(KINDS, case_sensitive=False)
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from wellkept.checks import checked_choice, checked_count
 from wellkept.entries import Envelope
 from wellkept.errors import InvalidInput
 from wellkept.messages import Format
-from wellkept.values import checked_choice, checked_count
 
 
 @dataclass(frozen=True, slots=True)

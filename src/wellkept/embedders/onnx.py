@@ -7,8 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from wellkept import forks
+from wellkept.checks import checked_count
 from wellkept.errors import EmbedderError
-from wellkept.values import checked_count
 
 if TYPE_CHECKING:
     import numpy as np

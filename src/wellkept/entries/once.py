@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from wellkept.checks import checked_id
 from wellkept.entries.transaction import Transaction
 from wellkept.errors import InvalidInput
 from wellkept.storage.keys import key
-from wellkept.values import checked_id, digest
+from wellkept.values import digest
 
 
 def once_key(idempotency_key: object, prefix: str = "") -> str | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
+from wellkept.checks import checked_count
 from wellkept.storage.port import Backend, Row
-from wellkept.values import checked_count
 
 PAGE_ROWS = 256
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, Self
 
+from wellkept.checks import checked_choice, checked_count
 from wellkept.entries.envelope import Ground
 from wellkept.errors import InvalidInput
-from wellkept.values import checked_choice, checked_count
 
 _SPAN = re.compile(r"(\d{1,9}) *(day|week|month)s?")
 _MOST = {"day": 365_000, "week": 52_000, "month": 12_000}

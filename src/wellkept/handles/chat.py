@@ -11,6 +11,7 @@ from wellkept.chat.policies import Policy, RollingSummary
 from wellkept.chat.reports import ChatSummary, describe_summary, describe_view
 from wellkept.chat.summary import Health
 from wellkept.chat.view import View
+from wellkept.checks import checked_id, checked_metadata, checked_time
 from wellkept.context import Context, Request, pack
 from wellkept.entries import Entry, Envelope, Ledger, Snapshot, Transaction
 from wellkept.entries.once import once, once_key
@@ -28,7 +29,7 @@ from wellkept.messages import Format, Message, accept, read
 from wellkept.messages.costs import message_cost
 from wellkept.records.templates import expanded
 from wellkept.telemetry import traced
-from wellkept.values import JSONObject, checked_id, checked_metadata, checked_time, digest
+from wellkept.values import JSONObject, digest
 
 if TYPE_CHECKING:
     from wellkept.handles.space import Space

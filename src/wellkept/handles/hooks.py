@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wellkept import forks
+from wellkept.checks import checked_callable
 from wellkept.errors import InvalidInput
 from wellkept.events import Event
 from wellkept.handles.lane import Lane
-from wellkept.values import checked_callable
 
 log = logging.getLogger("wellkept")
 

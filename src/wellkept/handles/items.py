@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from wellkept.checks import checked_instance, checked_json, checked_metadata
 from wellkept.entries import Entry, Envelope, Transaction
 from wellkept.errors import LimitExceeded
 from wellkept.handles.scope import Scope
@@ -10,7 +11,7 @@ from wellkept.handles.space import Space
 from wellkept.items.collection import Collection, Item, Namespace
 from wellkept.longterm import memories
 from wellkept.recall import Hit, Query
-from wellkept.values import MIB, JSONObject, checked_instance, checked_json, checked_metadata
+from wellkept.values import MIB, JSONObject
 
 MAX_ITEM_BYTES = 8 * MIB
 MAX_LABELS = 32

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Self, TypeVar, get_args
 
 from wellkept.archive.checking import CheckReport
+from wellkept.checks import checked_callable, checked_choice, checked_count, checked_id, checked_instance
 from wellkept.embedders import Embedder, OnnxEmbedder
 from wellkept.entries import Address
 from wellkept.entries.removed import Removed
@@ -29,7 +30,6 @@ from wellkept.screening import Secrets
 from wellkept.storage.port import Backend
 from wellkept.storage.urls import open_backend
 from wellkept.telemetry import traced
-from wellkept.values import checked_callable, checked_choice, checked_count, checked_id, checked_instance
 
 
 class Default(Enum):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from wellkept.chat.log import ChatLog, attached_links
+from wellkept.checks import checked_id
 from wellkept.context import Section
 from wellkept.entries import Address, Entry, Ledger, Snapshot, Transaction
 from wellkept.errors import InvalidInput
@@ -15,7 +16,7 @@ from wellkept.records.slots import SavedRecord, Slot, checked_value
 from wellkept.records.templates import as_line
 from wellkept.storage.keys import key
 from wellkept.telemetry import traced
-from wellkept.values import checked_id, digest
+from wellkept.values import digest
 
 _TABLE = "record"
 

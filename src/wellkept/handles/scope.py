@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
+from wellkept.checks import checked_instance
 from wellkept.entries import Ledger
 from wellkept.errors import InvalidInput
 from wellkept.handles.core import Core
 from wellkept.handles.mirror import unwrapped
 from wellkept.longterm.scoring import POOL, Scoring, is_mixed, mixed
 from wellkept.recall import Hit, Query
-from wellkept.values import checked_instance
 
 
 class Scope:

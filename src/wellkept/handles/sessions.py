@@ -9,12 +9,12 @@ from typing import Any, Generic, Literal, TypeVar, get_args, overload
 from uuid import UUID
 
 from wellkept.chat.policies import Policy
+from wellkept.checks import checked_choice, checked_id, checked_instance
 from wellkept.errors import MissingKey
 from wellkept.handles.aio import AsyncChat, AsyncMemory
 from wellkept.handles.chat import Chat
 from wellkept.handles.memory import Default, Memory
 from wellkept.handles.mirror import unwrapped
-from wellkept.values import checked_choice, checked_id, checked_instance
 
 log = logging.getLogger("wellkept")
 

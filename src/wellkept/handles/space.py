@@ -6,6 +6,15 @@ from datetime import datetime
 from wellkept.archive.spool import Source
 from wellkept.chat.log import ChatInfo, list_chats
 from wellkept.chat.policies import Policy
+from wellkept.checks import (
+    checked_choice,
+    checked_count,
+    checked_id,
+    checked_ids,
+    checked_metadata,
+    checked_text,
+    checked_time,
+)
 from wellkept.entries import Address, Entry, Envelope, Transaction
 from wellkept.entries.envelope import KINDS, SEARCHABLE
 from wellkept.entries.once import once, once_key
@@ -30,17 +39,7 @@ from wellkept.messages.accepting import MAX_MESSAGE_BYTES
 from wellkept.recall import Hit, Query
 from wellkept.telemetry import traced
 from wellkept.tooling import Tool
-from wellkept.values import (
-    MIB,
-    JSONObject,
-    checked_choice,
-    checked_count,
-    checked_id,
-    checked_ids,
-    checked_metadata,
-    checked_text,
-    checked_time,
-)
+from wellkept.values import MIB, JSONObject
 
 
 class Space(Scope):

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from wellkept.checks import checked_id
 from wellkept.errors import InvalidInput, LimitExceeded
 from wellkept.importers.found import MAX_TITLE_CHARS, NO_MESSAGES, Finding, Found, Skipped
 from wellkept.importers.times import own_time
 from wellkept.messages import accept
-from wellkept.values import JSONObject, checked_id, digest
+from wellkept.values import JSONObject, digest
 
 REASONING = Skipped("a model's reasoning")
 EMPTY = Skipped("empty message")

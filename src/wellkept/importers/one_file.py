@@ -5,12 +5,12 @@ from contextlib import closing
 from pathlib import Path
 
 from wellkept.archive.framing import is_export
+from wellkept.checks import checked_id
 from wellkept.errors import InvalidInput
 from wellkept.handles.mirror import Mirror, unwrapped
 from wellkept.handles.space import Space
 from wellkept.importers.files import read_file
 from wellkept.importers.spool import ImportReport, Spool
-from wellkept.values import checked_id
 
 
 def import_file(

@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from wellkept.checks import checked_time
 from wellkept.errors import InvalidInput
-from wellkept.values import JSONObject, checked_time
+from wellkept.values import JSONObject
 
 # Written without underscores, since created_at, createdAt and CREATED_AT are all found.
 _FIELDS = (

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import count
 
+from wellkept.checks import checked_id
 from wellkept.importers.found import MAX_TITLE_CHARS, NO_MESSAGES, Finding, Found
 from wellkept.importers.json_values import Place, Value
 from wellkept.importers.times import own_time, time_field
 from wellkept.messages import accept, read
-from wellkept.values import JSONObject, checked_id, digest
+from wellkept.values import JSONObject, digest
 
 _ID_FIELDS = ("id", "conversation_id", "chat_id", "thread_id", "session_id")
 

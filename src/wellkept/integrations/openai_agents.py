@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from wellkept.checks import checked_count, checked_instance
 from wellkept.entries import Transaction
 from wellkept.errors import missing_extra
 from wellkept.handles.aio import AsyncChat
 from wellkept.handles.chat import Chat
 from wellkept.handles.mirror import in_thread, unwrapped
 from wellkept.tooling import Tool, Toolbox
-from wellkept.values import checked_count, checked_instance
 
 try:
     from agents import FunctionTool, RunConfig, SessionSettings, TResponseInputItem

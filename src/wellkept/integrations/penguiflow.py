@@ -6,13 +6,14 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from wellkept.checks import checked_callable, checked_instance
 from wellkept.errors import MissingKey, missing_extra
 from wellkept.handles.aio import AsyncSpace
 from wellkept.handles.items import Change, Items
 from wellkept.handles.mirror import in_thread, unwrapped
 from wellkept.handles.space import Space
 from wellkept.items.collection import Namespace
-from wellkept.values import JSONObject, checked_callable, checked_instance, digest, loads
+from wellkept.values import JSONObject, digest, loads
 
 __all__ = ["WellkeptStateStore"]
 

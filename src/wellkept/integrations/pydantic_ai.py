@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from wellkept.checks import checked_count, checked_instance
 from wellkept.context import Context
 from wellkept.context.quoting import recalled_block
 from wellkept.errors import missing_extra
@@ -15,7 +16,7 @@ from wellkept.handles.mirror import in_thread, unwrapped
 from wellkept.messages import read
 from wellkept.messages.parts import Media, Part, Text
 from wellkept.tooling import Tool, Toolbox
-from wellkept.values import JSONObject, checked_count, checked_instance
+from wellkept.values import JSONObject
 
 try:
     import pydantic_ai as ai

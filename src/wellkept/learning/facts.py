@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from wellkept.checks import checked_choice, checked_id, checked_text, checked_time
 from wellkept.entries import Envelope
 from wellkept.entries.envelope import KINDS
 from wellkept.errors import ModelError
-from wellkept.values import checked_choice, checked_id, checked_text, checked_time
 
 REPLY = "wellkept_reply"
 """In the metadata of a tool's result: what a person said on resuming an agent."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
+from wellkept.checks import checked_number
 from wellkept.errors import InvalidInput
 from wellkept.recall import Hit
-from wellkept.values import checked_number
 
 POOL = 100
 """How many of the most relevant entries a mix chooses among, at least."""

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from wellkept.checks import checked_count, checked_instance, checked_number, checked_seconds
 from wellkept.errors import InvalidInput
 from wellkept.importance import Estimator, estimate_importance
-from wellkept.values import checked_count, checked_instance, checked_number, checked_seconds
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from wellkept.checks import MAX_DEPTH, checked_json
 from wellkept.errors import InvalidInput, InvalidMessage, LimitExceeded
 from wellkept.messages.reading import ROLES, is_item
-from wellkept.values import MAX_DEPTH, MIB, JSONObject, checked_json
+from wellkept.values import MIB, JSONObject
 
 MAX_MESSAGE_BYTES = 16 * MIB
 

@@ -5,13 +5,14 @@ import inspect
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 
+from wellkept.checks import checked_text
 from wellkept.entries import Ledger
 from wellkept.errors import InvalidInput
 from wellkept.notes import paths
 from wellkept.notes.errors import InvalidNote, NoteNotFound, NoteNotPermitted
 from wellkept.notes.protocol import NoteInfo, NoteStore
 from wellkept.notes.tree import BENEATH_A_NOTE, IS_A_FOLDER, TAKEN, NoteTree, Recent
-from wellkept.values import KIB, checked_text
+from wellkept.values import KIB
 
 
 class Plugged(NoteTree):

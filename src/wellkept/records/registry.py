@@ -7,12 +7,13 @@ from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 
+from wellkept.checks import checked_id, checked_json
 from wellkept.entries import Address, Snapshot, Store, Transaction
 from wellkept.entries.snapshot import parse
 from wellkept.errors import InvalidInput, LimitExceeded, NotFound
 from wellkept.records.types import RecordType, layout
 from wellkept.storage.keys import key
-from wellkept.values import MIB, checked_id, checked_json, digest
+from wellkept.values import MIB, digest
 
 ADDRESS = Address("", "store", "record types")
 MAX_FILE_BYTES = 4 * MIB

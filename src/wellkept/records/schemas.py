@@ -7,8 +7,9 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from wellkept.checks import checked_json
 from wellkept.errors import InvalidInput, missing_extra
-from wellkept.values import MIB, JSONObject, checked_json, dumps, loads
+from wellkept.values import MIB, JSONObject, dumps, loads
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from wellkept.checks import checked_json
 from wellkept.entries import Envelope, Snapshot, Transaction, lineage
 from wellkept.entries.retention import ground_for
 from wellkept.records.documents import ABSENT
 from wellkept.records.schemas import Mismatch, SchemaMismatch, mismatches
 from wellkept.records.types import RecordType
-from wellkept.values import MIB, JSONObject, checked_json
+from wellkept.values import MIB, JSONObject
 
 MAX_RECORD_BYTES = MIB
 

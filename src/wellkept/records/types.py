@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from typing import Any, Literal, Self, get_args
 
+from wellkept.checks import checked_choice, checked_id, checked_text
 from wellkept.entries.retention import Retention, checked_retention
 from wellkept.errors import InvalidInput
 from wellkept.records.schemas import checked_schema, is_model
-from wellkept.values import KIB, JSONObject, checked_choice, checked_id, checked_text
+from wellkept.values import KIB, JSONObject
 
 Scope = Literal["session", "user", "application"]
 

@@ -6,11 +6,12 @@ import secrets
 from dataclasses import asdict, dataclass
 
 from wellkept import Memory
+from wellkept.checks import checked_id, checked_text
 from wellkept.entries import Address, Transaction
 from wellkept.entries.snapshot import parse
 from wellkept.errors import NotFound
 from wellkept.storage.keys import key as row_key
-from wellkept.values import KIB, JSONObject, checked_id, checked_text
+from wellkept.values import KIB, JSONObject
 
 NO_KEYS = "This store has no keys yet, so every request is refused. Make one with: wellkept keys create"
 

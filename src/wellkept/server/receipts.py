@@ -13,11 +13,12 @@ from typing import Annotated
 from fastapi import Depends, Header, Request, Response
 from starlette.exceptions import HTTPException
 
+from wellkept.checks import checked_id
 from wellkept.entries import Address, Envelope, Ground, Ledger, Transaction, lineage
 from wellkept.errors import InvalidInput
 from wellkept.server.access import Caller
 from wellkept.storage.keys import key
-from wellkept.values import JSONObject, checked_id, digest
+from wellkept.values import JSONObject, digest
 
 KEPT_FOR = timedelta(hours=24)
 _CLAIMED_FOR = timedelta(minutes=5)

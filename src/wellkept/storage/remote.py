@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 from urllib.parse import unquote
 
+from wellkept.checks import checked_number
 from wellkept.errors import InvalidInput, WellkeptError
-from wellkept.values import checked_number
 
 log = logging.getLogger("wellkept")
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from wellkept.checks import checked_json
 from wellkept.errors import InvalidInput, WellkeptError
 from wellkept.tooling.arguments import Misfit
 from wellkept.tooling.tool import Tool, ToolError
-from wellkept.values import MIB, JSONObject, checked_json
+from wellkept.values import MIB, JSONObject
 
 MAX_ARGUMENT_BYTES = 8 * MIB
 MAX_RESULT_LENGTH = 100_000

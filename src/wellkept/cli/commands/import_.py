@@ -8,6 +8,7 @@ from typing import cast
 import click
 
 from wellkept.archive.framing import is_export
+from wellkept.checks import checked_id
 from wellkept.cli import options, progress, restoring
 from wellkept.cli.invocation import Invocation
 from wellkept.cli.layout import counted
@@ -15,7 +16,6 @@ from wellkept.cli.terminal import note
 from wellkept.errors import InvalidInput
 from wellkept.importers.files import read_file
 from wellkept.importers.spool import ImportReport, Spool
-from wellkept.values import checked_id
 
 
 @options.subcommand("import")

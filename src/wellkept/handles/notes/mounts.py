@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 
+from wellkept.checks import checked_text
 from wellkept.entries import Ledger
 from wellkept.errors import InvalidInput
 from wellkept.handles.mirror import Mirror, unwrapped
@@ -12,7 +13,7 @@ from wellkept.notes.errors import InvalidNote, NoteError, NoteNotFound, NoteNotP
 from wellkept.notes.plugged import Plugged
 from wellkept.notes.protocol import NoteInfo, NoteStore
 from wellkept.notes.tree import NoteTree, Recent
-from wellkept.values import KIB, checked_text
+from wellkept.values import KIB
 
 AnyNotes = NoteStore | Mirror[NoteTree]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+from wellkept.checks import checked_choice, checked_id, checked_metadata, checked_text
 from wellkept.entries import Address, Ledger
 from wellkept.errors import InvalidInput
 from wellkept.handles.core import Core
@@ -13,7 +14,7 @@ from wellkept.handles.notes.mounts import AnyNotes, CompositeNotes, Mount, check
 from wellkept.handles.notes.space import Notes
 from wellkept.handles.scope import Scope
 from wellkept.notes import paths
-from wellkept.values import KIB, JSONObject, checked_choice, checked_id, checked_metadata, checked_text
+from wellkept.values import KIB, JSONObject
 
 T = TypeVar("T")
 

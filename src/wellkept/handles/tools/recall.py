@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from wellkept.checks import checked_count
 from wellkept.context.quoting import quote
 from wellkept.entries.envelope import SEARCHABLE
 from wellkept.handles.mirror import Mirror
@@ -12,7 +13,6 @@ from wellkept.handles.notes.mounts import CompositeNotes
 from wellkept.messages import read
 from wellkept.recall import Hit
 from wellkept.tooling import Tool, ToolError
-from wellkept.values import checked_count
 
 if TYPE_CHECKING:
     from wellkept.handles.space import Space

@@ -11,11 +11,11 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from wellkept.checkpoints.parts import Blob, Packer
 from wellkept.checkpoints.threads import Checkpoint, Place, Write
+from wellkept.checks import checked_choice, checked_count
 from wellkept.errors import InvalidInput, MissingKey
 from wellkept.handles.checkpoints import Checkpoints, Loaded
 from wellkept.handles.mirror import in_thread
 from wellkept.integrations.langgraph.spaces import Spaces, checked_spaces, pick
-from wellkept.values import checked_choice, checked_count
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,12 +6,12 @@ from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
+from wellkept.checks import checked_instance
 from wellkept.errors import InvalidInput, MissingKey
 from wellkept.handles.aio import AsyncMemory, AsyncSpace
 from wellkept.handles.memory import Memory
 from wellkept.handles.mirror import unwrapped
 from wellkept.handles.space import Space
-from wellkept.values import checked_instance
 
 
 @dataclass(frozen=True, slots=True)

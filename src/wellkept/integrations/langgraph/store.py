@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from langgraph.store import base
 
+from wellkept.checks import checked_count, checked_instance, checked_number
 from wellkept.entries import Entry
 from wellkept.errors import InvalidInput
 from wellkept.handles.items import Change, Items
@@ -17,7 +18,6 @@ from wellkept.integrations.langgraph.spaces import Spaces, checked_spaces, pick
 from wellkept.integrations.langgraph.wording import words
 from wellkept.items.collection import Item, Namespace
 from wellkept.recall import Hit
-from wellkept.values import checked_count, checked_instance, checked_number
 
 T = TypeVar("T")
 

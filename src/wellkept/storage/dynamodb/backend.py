@@ -13,6 +13,7 @@ import boto3
 from botocore.config import Config
 
 from wellkept import forks
+from wellkept.checks import checked_number
 from wellkept.errors import InvalidInput, StoreError, StoreUnavailable
 from wellkept.storage.dynamodb.failures import (
     CAUGHT,
@@ -27,7 +28,6 @@ from wellkept.storage.dynamodb.layout import Item, Layout
 from wellkept.storage.port import Check, Expect, Page, Row, Write, check_limits
 from wellkept.storage.remote import TIMEOUT, translated
 from wellkept.storage.steps import check_open
-from wellkept.values import checked_number
 
 _URL_OPTIONS = ("region", "endpoint", "prefix", "partition_key", "sort_key", "timeout")
 _KEYS_A_BATCH = 100

@@ -1,7 +1,8 @@
 import pytest
 
 from wellkept import LimitExceeded
-from wellkept.values import checked_json, dumps
+from wellkept.checks import checked_json
+from wellkept.values import dumps
 
 
 @pytest.mark.parametrize("character", ["a", "\x00", '"', "猫", "🦭", "\ud800"])
