@@ -29,21 +29,10 @@ from wellkept.handles.aio import AsyncChat, AsyncMemory, AsyncSpace
 from wellkept.handles.archiving import Restored
 from wellkept.handles.chat import Chat
 from wellkept.handles.memory import Memory
-from wellkept.handles.notes import (
-    AsyncNotes,
-    CompositeNotes,
-    InvalidNote,
-    Mount,
-    MountSetup,
-    NoteError,
-    NoteInfo,
-    NoteNotFound,
-    NoteNotPermitted,
-    Notes,
-    NoteSetup,
-    NoteStore,
-    NoteTooLarge,
-)
+from wellkept.handles.notes import AsyncNotes
+from wellkept.handles.notes.mounts import CompositeNotes, Mount
+from wellkept.handles.notes.setup import MountSetup, NoteSetup
+from wellkept.handles.notes.space import Notes
 from wellkept.handles.records import AsyncRecord, Record
 from wellkept.handles.sessions import SessionKey, Sessions
 from wellkept.handles.space import Space
@@ -51,6 +40,8 @@ from wellkept.longterm.scoring import Scoring
 from wellkept.longterm.settings import LongTerm
 from wellkept.longterm.stats import Stats
 from wellkept.models import Model
+from wellkept.notes.errors import InvalidNote, NoteError, NoteNotFound, NoteNotPermitted, NoteTooLarge
+from wellkept.notes.protocol import NoteInfo, NoteStore
 from wellkept.recall import Hit
 from wellkept.records.schemas import Mismatch, SchemaMismatch
 from wellkept.records.slots import SavedRecord

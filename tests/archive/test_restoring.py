@@ -9,7 +9,7 @@ from tests.talk import assistant, texts, turn, user
 from wellkept import LongTerm, RecordType, SecretRefused, StoreError
 from wellkept.archive import spool
 from wellkept.entries import Envelope
-from wellkept.handles.chat import Imported
+from wellkept.handles.scribe import Imported
 
 KEY = "sk-proj-A1b2C3d4E5f6G7h8I9j0K1l2M3n4"
 
@@ -140,7 +140,7 @@ def test_keys_and_imports_are_not_applied_again_after_a_restore(copy, original):
     copy.forget(forgotten)
     assert copy.remember("Has locker 418", idempotency_key="locker") == forgotten
     assert copy.get(forgotten) is None
-    assert copy.chat("zebra")._import([Imported("line 1", user("I keep bees."))]) == 0
+    assert copy.chat("zebra")._scribe.append_new([Imported("line 1", user("I keep bees."))]) == 0
 
 
 def test_a_summary_survives_a_trim_and_goes_on_growing(memory, ada):
@@ -217,7 +217,7 @@ def test_what_has_expired_is_neither_exported_nor_restored(ada, original, export
     [
         lambda space: space.chat("c").append(user(KEY)),
         lambda space: space.chat("c").append(user("Hi"), metadata={"note": KEY}),
-        lambda space: space.chat("c")._import([Imported("1", user("Hi"))], title=KEY),
+        lambda space: space.chat("c")._scribe.append_new([Imported("1", user("Hi"))], title=KEY),
         lambda space: space.chat("c").scratchpad.set({"note": KEY}),
         lambda space: space.remember(KEY),
         lambda space: space.notes.write("a.md", KEY),

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from wellkept.handles.notes import NoteInfo
+from wellkept import NoteInfo
 
 
 class DictStore:

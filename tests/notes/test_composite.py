@@ -4,9 +4,9 @@ import json
 import pytest
 
 from tests.notes.stores import DictStore, contents
-from wellkept import InvalidInput
-from wellkept.handles.notes import (
+from wellkept import (
     CompositeNotes,
+    InvalidInput,
     InvalidNote,
     Mount,
     MountSetup,

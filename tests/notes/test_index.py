@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.talk import user
+from wellkept import CompositeNotes
 from wellkept.agent import ScriptedModel
-from wellkept.handles.notes import CompositeNotes
 
 
 def prompt(chat, notes=True):

@@ -7,8 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.notes.stores import DictStore, contents
-from wellkept import LimitExceeded, NotFound
-from wellkept.handles.notes import CompositeNotes, InvalidNote, NoteError, NoteNotFound
+from wellkept import CompositeNotes, InvalidNote, LimitExceeded, NoteError, NoteNotFound, NotFound
 
 MIB = 2**20
 

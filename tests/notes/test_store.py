@@ -7,8 +7,7 @@ import pytest
 
 from tests.entries.test_processes import exit_codes, start
 from tests.notes.stores import contents
-from wellkept import AsyncMemory, Memory
-from wellkept.handles.notes import AsyncNotes, CompositeNotes
+from wellkept import AsyncMemory, AsyncNotes, CompositeNotes, Memory
 
 
 def test_recall_finds_a_note_as_it_now_is(ada, memory):

@@ -4,9 +4,8 @@ import re
 import pytest
 
 from tests.notes.stores import DictStore, contents
-from wellkept import InvalidInput, RecordType
+from wellkept import CompositeNotes, InvalidInput, Mount, MountSetup, NoteSetup, RecordType
 from wellkept.agent import Agent, ScriptedModel
-from wellkept.handles.notes import CompositeNotes, Mount, MountSetup, NoteSetup
 
 READING = {"recall", "list_notes", "read_note"}
 

@@ -1,9 +1,9 @@
 """The handle on one conversation."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from wellkept.chat import summary
 from wellkept.chat.log import ChatLog
@@ -13,39 +13,25 @@ from wellkept.chat.summary import Health
 from wellkept.chat.view import View
 from wellkept.checks import checked_id, checked_metadata, checked_time
 from wellkept.context import Context, Request, pack
-from wellkept.entries import Entry, Envelope, Ledger, Snapshot, Transaction
-from wellkept.entries.once import once, once_key
+from wellkept.entries import Entry, Ledger, Snapshot, Transaction
 from wellkept.entries.paging import Paging
 from wellkept.entries.removed import Removed
-from wellkept.entries.retention import Retention, ground_for
-from wellkept.errors import InvalidInput, InvalidMessage, LimitExceeded
-from wellkept.events import TurnAdded
+from wellkept.entries.retention import Retention
+from wellkept.errors import InvalidInput
 from wellkept.handles.core import Core
-from wellkept.handles.mirror import Mirror, unwrapped
+from wellkept.handles.mirror import Mirror
 from wellkept.handles.notes import ChosenNotes, chosen_notes, index_section
-from wellkept.handles.records import Record
+from wellkept.handles.records import ChosenRecords, Record, chosen_records
 from wellkept.handles.scope import Scope
-from wellkept.messages import Format, Message, accept, read
+from wellkept.handles.scribe import Scribe
+from wellkept.messages import Format, Message
 from wellkept.messages.costs import message_cost
 from wellkept.records.templates import expanded
 from wellkept.telemetry import traced
-from wellkept.values import JSONObject, digest
+from wellkept.values import JSONObject
 
 if TYPE_CHECKING:
     from wellkept.handles.space import Space
-
-T = TypeVar("T")
-
-MAX_BATCH = 100_000
-
-
-@dataclass(frozen=True, slots=True)
-class Imported:
-    """A message from elsewhere. Its `origin` is the same each time that it is imported into a chat."""
-
-    origin: str
-    message: object
-    at: datetime | None = None
 
 
 class Chat(Scope):
@@ -59,7 +45,8 @@ class Chat(Scope):
             raise InvalidInput("policy must be a Window, TokenBudget, RollingSummary or NoHistory, or None.")
         self._log = ChatLog(checked_id(id, "chat id"))
         self._policy = policy
-        self._retention = retention
+        rolling = policy if isinstance(policy, RollingSummary) else None
+        self._scribe = Scribe(core, ledger, self._log, rolling, retention)
 
     @property
     def id(self) -> str:
@@ -88,11 +75,8 @@ class Chat(Scope):
         A message is a provider's JSON or SDK object, and is kept as it is. A repeat with the same
         `idempotency_key` stores nothing and returns the first ids.
         """
-        moment, details = self._moment(at), checked_metadata(metadata)
-        envelopes = [self._envelope(each, moment, details) for each in _accepted(messages)]
-        name = once_key(idempotency_key, self._log.aside_key())
-        bodies = [each.body for each in envelopes]
-        return self._write(lambda tx: once(tx, name, bodies, lambda: self._add(tx, envelopes)))
+        moment = None if at is None else checked_time(at, "at")
+        return self._scribe.append(messages, moment, checked_metadata(metadata), idempotency_key)
 
     def messages(self) -> list[JSONObject]:
         """The whole log, as it was appended."""
@@ -121,7 +105,7 @@ class Chat(Scope):
         where: JSONObject | None = None,
         relevant_only: bool = False,
         notes: ChosenNotes = False,
-        records: Iterable["str | Record | Mirror[Record]"] = (),
+        records: ChosenRecords = (),
     ) -> Context:
         """A valid prompt of at most `budget` tokens: the newest turns, and what is recalled for them.
 
@@ -130,8 +114,7 @@ class Chat(Scope):
         nothing is written. The prompt can carry an index of `notes` and chosen `records`, and `system` may name
         a record as `{{memory.userPrefs.theme}}`.
         """
-        several = isinstance(records, Iterable | None) and not isinstance(records, str)
-        carried = [self._own_record(each) for each in (records or () if several else [records])]
+        carried = chosen_records(() if records is None else records, self.record, self._ledger)
         sections = [each._section(self._ledger) for each in carried]
         if notes is not False:
             sections.insert(0, index_section(chosen_notes(notes, self._core, self._ledger), self._ledger))
@@ -176,7 +159,7 @@ class Chat(Scope):
         The two chats share those messages: clearing one chat leaves the other whole, and forgetting a message
         takes it from both.
         """
-        branch = Chat(self._core, self._ledger, new_id, self._policy, self._retention)
+        branch = Chat(self._core, self._ledger, new_id, self._policy, self._scribe.retention)
         last = checked_id(message_id, "message's id")
 
         def decide(tx: Transaction) -> None:
@@ -184,7 +167,7 @@ class Chat(Scope):
                 raise InvalidInput("A chat with the new id exists already. Choose another id.")
             messages = self._log.up_to(tx, last)
             branch._log.share(tx, messages[:-1] if before else messages)
-            branch._unsettle(tx)
+            branch._scribe.ask_for_summary(tx)
 
         self._core.write(self._ledger, decide)
         return branch
@@ -195,7 +178,7 @@ class Chat(Scope):
 
         def decide(tx: Transaction) -> None:
             tx.keeps_derived = True
-            hidden = self._view(tx).hidden(self._cost)
+            hidden = View(self._log, self._policy, tx).hidden(self._cost)
             summary.name_sources(self._log, tx, hidden)
             for message in self._log.release(tx, hidden):
                 tx.remove(message)
@@ -214,100 +197,15 @@ class Chat(Scope):
     def __repr__(self) -> str:
         return f"<Chat {self.id!r}>"
 
-    def _import(self, batch: Sequence[Imported], *, title: str | None = None) -> int:
-        """Appends those whose origin is new to this chat, and counts them. A forgotten one does not return."""
-        incoming = {
-            self._log.aside_key("imported", digest(each.origin)): self._envelope(
-                accept(each.message), self._moment(each.at), {}
-            )
-            for each in batch
-        }
-
-        def decide(tx: Transaction) -> int:
-            known = tx.rows.get(incoming)
-            new = [name for name in incoming if name not in known]
-            self._add(tx, [incoming[name] for name in new])
-            for name in new:
-                tx.rows.put(name, b"")
-            if title:
-                self._log.note(tx, title=title)
-            return len(new)
-
-        return self._core.write(self._ledger, decide)
-
-    def _write(self, decide: Callable[[Transaction], T]) -> T:
-        """Commits, and tells the hooks of any messages that were added."""
-        result, added = self._core.write(self._ledger, lambda tx: (decide(tx), tx.added))
-        if messages := [each for each in added if each.type == "message"]:
-            ids, bodies = [each.id for each in messages], [each.body for each in messages]
-            self._core.hooks.emit(TurnAdded(*self._ledger.address.owner, self.id, ids, bodies))
-        return result
-
-    def _add(self, tx: Transaction, envelopes: Sequence[Envelope]) -> list[str]:
-        ids = self._log.append(tx, envelopes)
-        if ids:
-            self._unsettle(tx)
-        return ids
-
-    def _unsettle(self, tx: Transaction) -> None:
-        policy = self._policy if isinstance(self._policy, RollingSummary) else None
-        if policy:
-            self._core.folder.use(self._ledger, self._log, policy.model)
-        summary.unsettle(self._log, tx, policy)
-
     def _read(self, snapshot: Snapshot | None = None, *, preview: bool = False) -> View:
-        """The chat as it is now. A summary that this handle's policy is the first to ask for is set going."""
-        view = self._view(snapshot or self._ledger.read())
-        if isinstance(self._policy, RollingSummary) and not preview:
-            self._core.folder.use(self._ledger, self._log, self._policy.model)
-            facts = self._log.facts(view.snapshot)
-            if facts and facts.get("summary") != summary.settings_of(self._policy):
-                self._core.write(self._ledger, self._unsettle)
-        return view
-
-    def _own_record(self, record: object) -> Record:
-        handle = self.record(record) if isinstance(record, str) else unwrapped(record)
-        if not isinstance(handle, Record) or handle._ledger is not self._ledger:
-            raise InvalidInput(
-                "records takes names of record types, or records got from this chat or its space."
-            )
-        return handle
+        snapshot = snapshot or self._ledger.read()
+        if not preview:
+            self._scribe.adopt_policy(snapshot)
+        return View(self._log, self._policy, snapshot)
 
     def _expanded(self, template: str, carried: Sequence[Record]) -> str:
         named = {each._name: each for each in carried}
         return expanded(template, lambda name: (named.get(name) or self.record(name)).get())
 
-    def _view(self, snapshot: Snapshot) -> View:
-        return View(self._log, self._policy, snapshot)
-
     def _cost(self, message: Message) -> int:
         return message_cost(message, self._core.count_tokens)
-
-    def _moment(self, at: datetime | str | None) -> datetime:
-        return self._core.now() if at is None else checked_time(at, "at")
-
-    def _envelope(self, message: JSONObject, at: datetime, metadata: JSONObject) -> Envelope:
-        body = self._core.screen(message)
-        return Envelope(
-            type="message",
-            body=body,
-            at=at,
-            chat=self.id,
-            metadata=self._core.screen(metadata),
-            kind="episodic",
-            importance=self._core.weigh(read(body).said),
-            grounds=(ground_for(self._retention, self._core.now(), self.id),),
-        )
-
-
-def _accepted(messages: object) -> list[JSONObject]:
-    if not isinstance(messages, list | tuple):
-        return [accept(messages)]
-    if len(messages) > MAX_BATCH:
-        raise LimitExceeded(f"One append takes at most {MAX_BATCH:,} messages. Split the list.")
-    accepted: list[JSONObject] = []
-    try:
-        accepted.extend(map(accept, messages))
-    except (InvalidMessage, LimitExceeded) as error:
-        raise type(error)(f"Message {len(accepted) + 1} of {len(messages)}: {error}") from None
-    return accepted

@@ -73,13 +73,13 @@ class Progress:
     """A write that is given a position does nothing if the chat has since moved on, or been deleted."""
 
     def __init__(self, chat: Chat) -> None:
-        self._chat = chat
-        self._log = chat._log
+        self._scribe = chat._scribe
+        self._log = self._scribe.log
         self._started = self._log.aside_key("started")
 
     def position(self) -> Position | None:
         """None if the chat is empty."""
-        return self._position(self._chat._ledger.read())
+        return self._position(self._scribe.ledger.read())
 
     def say(self, message: JSONObject) -> None:
         """Opens a turn. Calls that the last one left open are answered first, and its pause ends."""
@@ -90,7 +90,7 @@ class Progress:
             results = [_result(call, INTERRUPTED if name == started else _OVERTAKEN) for name, call in calls]
             self._advance(tx, *results, message)
 
-        self._chat._write(decide)
+        self._scribe.write(decide)
 
     def reply(self, at: Position, message: JSONObject) -> None:
         self._write_at(at, lambda tx: self._advance(tx, message))
@@ -104,7 +104,7 @@ class Progress:
             tx.set_value(self._started, at.call_name)
             return True
 
-        return self._chat._write(decide)
+        return self._scribe.write(decide)
 
     def finish(self, at: Position, text: str) -> None:
         """Records the result of the next call."""
@@ -138,7 +138,7 @@ class Progress:
             else:
                 self._answer(tx, at.call, _REFUSED if approve is False else "", reply)
 
-        self._chat._write(decide)
+        self._scribe.write(decide)
 
     def _position(self, snapshot: Snapshot) -> Position | None:
         step = next(steps_backwards(self._log.newest_first(snapshot, page=8)), None)
@@ -155,14 +155,14 @@ class Progress:
 
     def _advance(self, tx: Transaction, *messages: JSONObject, **metadata: str) -> None:
         tx.forget(tx.follow([self._log.attachment_key(_PAUSE)], expired=True))
-        self._chat._add(tx, [self._chat._envelope(each, tx.now, metadata) for each in messages])
+        self._scribe.add(tx, [self._scribe.envelope(each, tx.now, metadata) for each in messages])
 
     def _still(self, tx: Transaction, at: Position) -> bool:
         now = self._position(tx)
         return now is not None and (now.newest.id, now.checkpoint) == (at.newest.id, at.checkpoint)
 
     def _write_at(self, at: Position, decide: Callable[[Transaction], None]) -> None:
-        self._chat._write(lambda tx: decide(tx) if self._still(tx, at) else None)
+        self._scribe.write(lambda tx: decide(tx) if self._still(tx, at) else None)
 
 
 def _unanswered(step: Sequence[Envelope]) -> list[tuple[str, ToolCall]]:

@@ -9,7 +9,7 @@ from wellkept.context import Section
 from wellkept.entries import Address, Entry, Ledger, Snapshot, Transaction
 from wellkept.errors import InvalidInput
 from wellkept.handles.core import Core
-from wellkept.handles.mirror import Mirror, awaitable
+from wellkept.handles.mirror import Mirror, awaitable, unwrapped
 from wellkept.records import documents, types
 from wellkept.records.documents import ABSENT, Path
 from wellkept.records.slots import SavedRecord, Slot, checked_value
@@ -121,6 +121,18 @@ class Record:
                 f"{self._name} belongs to a session. Use space.chat(id).record({self._name!r})."
             )
         return self._ledger, Slot(self._chat.attachment_key(*name), self._chat.id, kind, namespaces)
+
+
+ChosenRecords = Iterable[str | Record | Mirror[Record]]
+
+
+def chosen_records(chosen: object, named: Callable[[str], Record], ledger: Ledger) -> list[Record]:
+    """What a `records=` argument means in a space."""
+    several = chosen if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+    records = [named(each) if isinstance(each, str) else unwrapped(each) for each in several]
+    if not all(isinstance(each, Record) and each._ledger is ledger for each in records):
+        raise InvalidInput("records takes a list of record types' names, or of this space's own records.")
+    return records
 
 
 def stored_records(snapshot: Snapshot) -> list[Entry]:

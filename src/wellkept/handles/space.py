@@ -26,11 +26,11 @@ from wellkept.handles.archiving import Restored
 from wellkept.handles.chat import Chat
 from wellkept.handles.core import Core
 from wellkept.handles.mirror import Mirror
-from wellkept.handles.notes import ChosenNotes, Notes
-from wellkept.handles.records import Record, stored_records
+from wellkept.handles.notes import ChosenNotes
+from wellkept.handles.notes.space import Notes
+from wellkept.handles.records import ChosenRecords, Record, stored_records
 from wellkept.handles.scope import Scope
 from wellkept.handles.tools import memory_tools
-from wellkept.handles.tools.records import ChosenRecords
 from wellkept.longterm import memories
 from wellkept.longterm.mentions import mentioning
 from wellkept.longterm.scoring import Scoring

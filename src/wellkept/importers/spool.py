@@ -10,7 +10,7 @@ from typing import Any
 
 from wellkept.entries.once import once_key
 from wellkept.errors import InvalidInput, StoreError
-from wellkept.handles.chat import Imported
+from wellkept.handles.scribe import Imported
 from wellkept.handles.space import Space
 from wellkept.importers.found import Finding, Found, FoundMemory, Skipped
 from wellkept.values import MIB, JSONObject, digest, dumps, loads
@@ -94,7 +94,7 @@ class Spool:
     def _write_messages(self, space: Space, advance: Callable[[int], None]) -> list[ImportedChat]:
         chats: dict[str, ImportedChat] = {}
         for (id, title), batch in self._batches():
-            added = space.chat(id)._import(batch, title=title)
+            added = space.chat(id)._scribe.append_new(batch, title=title)
             before = chats.get(id, ImportedChat(id))
             chats[id] = ImportedChat(id, before.added + added, before.skipped + len(batch) - added)
             advance(len(batch))

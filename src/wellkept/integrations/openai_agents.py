@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from wellkept.checks import checked_count, checked_instance
-from wellkept.entries import Transaction
 from wellkept.errors import missing_extra
 from wellkept.handles.aio import AsyncChat
 from wellkept.handles.chat import Chat
@@ -42,7 +40,7 @@ class WellkeptSession:
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Forgets the newest item, with all that was derived from it, and returns it."""
-        return await in_thread(self._pop)
+        return cast("TResponseInputItem | None", await in_thread(self._chat._scribe.pop))
 
     async def clear_session(self) -> None:
         await in_thread(self._chat.clear)
@@ -67,21 +65,8 @@ class WellkeptSession:
     def _items(self, limit: int | None) -> list[Any]:
         if limit is None:
             return self._chat.window()
-        newest = islice(self._chat._log.newest_first(self._chat._ledger.read()), max(limit, 0))
-        return [each.body for each in newest][::-1]
-
-    def _pop(self) -> TResponseInputItem | None:
-        log = self._chat._log
-        popped: TResponseInputItem | None = None
-
-        def decide(tx: Transaction) -> None:
-            nonlocal popped
-            newest = list(islice(log.newest_first(tx, page=1), 1))
-            popped = newest[0].body if newest else None
-            tx.forget(log.release(tx, newest))
-
-        self._chat._core.delete(self._chat._ledger, decide)
-        return popped
+        newest = self._chat.entries(limit=limit, newest_first=True) if limit > 0 else []
+        return [each.message for each in reversed(newest)]
 
 
 def function_tools(tools: Iterable[Tool]) -> list[FunctionTool]:

@@ -6,12 +6,12 @@ from typing import TextIO
 
 import click
 
+from wellkept import NoteInfo, NoteNotFound, Notes
 from wellkept.cli import layout, options
 from wellkept.cli.groups import ListingGroup
 from wellkept.cli.invocation import Invocation, Opened
 from wellkept.cli.terminal import note
 from wellkept.errors import InvalidInput
-from wellkept.handles.notes import NoteInfo, NoteNotFound, Notes
 from wellkept.notes.tree import MAX_NOTE_BYTES
 
 shared = click.option("--shared", metavar="NAME", help="Use this shared space's notes, not the user's.")

@@ -1,4 +1,4 @@
-"""The public names of notes, their async mirror, and their index in a prompt."""
+"""Notes as the other handles use them: their async mirror, a `notes=` argument, and their index in a prompt."""
 
 from collections.abc import Hashable
 
@@ -6,28 +6,10 @@ from wellkept.context import Section
 from wellkept.entries import Ledger
 from wellkept.handles.core import Core
 from wellkept.handles.mirror import Mirror, awaitable
-from wellkept.handles.notes.mounts import AnyNotes, CompositeNotes, Mount, as_composite
-from wellkept.handles.notes.setup import MountSetup, NoteSetup
+from wellkept.handles.notes.mounts import AnyNotes, CompositeNotes, as_composite
+from wellkept.handles.notes.setup import NoteSetup
 from wellkept.handles.notes.space import Notes
-from wellkept.notes.errors import InvalidNote, NoteError, NoteNotFound, NoteNotPermitted, NoteTooLarge
-from wellkept.notes.protocol import NoteInfo, NoteStore
 from wellkept.notes.tree import NoteTree
-
-__all__ = [
-    "AsyncNotes",
-    "CompositeNotes",
-    "InvalidNote",
-    "Mount",
-    "MountSetup",
-    "NoteError",
-    "NoteInfo",
-    "NoteNotFound",
-    "NoteNotPermitted",
-    "NoteSetup",
-    "NoteStore",
-    "NoteTooLarge",
-    "Notes",
-]
 
 INDEXED_NOTES = 50
 

@@ -7,9 +7,10 @@ from wellkept.errors import InvalidInput
 from wellkept.handles.chat import Chat
 from wellkept.handles.mirror import Mirror, unwrapped
 from wellkept.handles.notes import ChosenNotes, chosen_notes
+from wellkept.handles.records import ChosenRecords
 from wellkept.handles.tools.notes import note_tools
 from wellkept.handles.tools.recall import recall_tools
-from wellkept.handles.tools.records import ChosenRecords, record_tools
+from wellkept.handles.tools.records import record_tools
 from wellkept.tooling import Tool
 
 if TYPE_CHECKING:

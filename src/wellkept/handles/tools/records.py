@@ -1,14 +1,13 @@
 """The model's tools for records: a get and a set for each type."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, reduce
 from typing import TYPE_CHECKING, Any
 
 from wellkept.errors import InvalidInput
 from wellkept.handles.chat import Chat
-from wellkept.handles.mirror import Mirror, unwrapped
-from wellkept.handles.records import Record
+from wellkept.handles.records import ChosenRecords, Record, chosen_records
 from wellkept.handles.tools.notes import page
 from wellkept.records import documents
 from wellkept.records.templates import as_line
@@ -20,15 +19,16 @@ from wellkept.values import JSONObject
 if TYPE_CHECKING:
     from wellkept.handles.space import Space
 
-ChosenRecords = Iterable[str | Record | Mirror[Record]]
-
 _DEFINITIONS = ("$defs", "definitions")
 _UNSET = {"type": ["array", "null"], "items": {"type": "string"}}
 
 
 def record_tools(space: "Space", chat: Chat | None, chosen: ChosenRecords | None) -> Iterator[Tool]:
     """What the whole tenant shares gets a set tool only if it is chosen, since one user's model could alter it."""
-    for record in _reachable(space, chat) if chosen is None else _named(space, chat, chosen):
+    named = (chat or space).record
+    for record in (
+        _reachable(space, named) if chosen is None else chosen_records(chosen, named, space._ledger)
+    ):
         kind = record._locate()[1].kind or RecordType(
             "scratchpad", schema={"type": "object"}, scope="session"
         )
@@ -37,24 +37,13 @@ def record_tools(space: "Space", chat: Chat | None, chosen: ChosenRecords | None
             yield _setter(record, kind)
 
 
-def _reachable(space: "Space", chat: Chat | None) -> Iterator[Record]:
+def _reachable(space: "Space", named: Callable[[str], Record]) -> Iterator[Record]:
     """Leaves out the types that need a chat when there is none, or a namespace value from the caller."""
     for kind in space._core.record_types.all():
-        record = (chat or space).record(kind.name)
+        record = named(kind.name)
         with suppress(InvalidInput):
             record._locate()
             yield record
-
-
-def _named(space: "Space", chat: Chat | None, chosen: ChosenRecords) -> Iterator[Record]:
-    refusal = InvalidInput("records takes a list of record types' names, or of this space's own records.")
-    if not isinstance(chosen, Iterable):
-        raise refusal
-    for each in map(unwrapped, [chosen] if isinstance(chosen, str) else chosen):
-        record = (chat or space).record(each) if isinstance(each, str) else each
-        if not isinstance(record, Record) or record._ledger is not space._ledger:
-            raise refusal
-        yield record
 
 
 def _getter(record: Record, kind: RecordType) -> Tool:

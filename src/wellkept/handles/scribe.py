@@ -1,0 +1,135 @@
+"""Every write of messages to a chat, whether by its handle, an agent, an import or a framework."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from typing import TypeVar
+
+from wellkept.chat import summary
+from wellkept.chat.log import ChatLog
+from wellkept.chat.policies import RollingSummary
+from wellkept.entries import Envelope, Ledger, Snapshot, Transaction
+from wellkept.entries.once import once, once_key
+from wellkept.entries.retention import Retention, ground_for
+from wellkept.errors import InvalidMessage, LimitExceeded
+from wellkept.events import TurnAdded
+from wellkept.handles.core import Core
+from wellkept.messages import accept, read
+from wellkept.values import JSONObject, digest
+
+T = TypeVar("T")
+
+MAX_BATCH = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """A message from elsewhere. Its `origin` is the same each time that it is imported into a chat."""
+
+    origin: str
+    message: object
+    at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scribe:
+    core: Core
+    ledger: Ledger
+    log: ChatLog
+    rolling: RollingSummary | None
+    retention: Retention | None
+
+    def append(
+        self, messages: object, at: datetime | None, metadata: JSONObject, idempotency_key: str | None
+    ) -> list[str]:
+        moment = at or self.core.now()
+        envelopes = [self.envelope(each, moment, metadata) for each in _accepted(messages)]
+        name = once_key(idempotency_key, self.log.aside_key())
+        bodies = [each.body for each in envelopes]
+        return self.write(lambda tx: once(tx, name, bodies, lambda: self.add(tx, envelopes)))
+
+    def append_new(self, batch: Sequence[Imported], *, title: str | None = None) -> int:
+        """Appends those whose origin is new to this chat, and counts them. A forgotten one does not return."""
+        incoming = {
+            self.log.aside_key("imported", digest(each.origin)): self.envelope(
+                accept(each.message), each.at or self.core.now(), {}
+            )
+            for each in batch
+        }
+
+        def decide(tx: Transaction) -> int:
+            known = tx.rows.get(incoming)
+            new = [name for name in incoming if name not in known]
+            self.add(tx, [incoming[name] for name in new])
+            for name in new:
+                tx.rows.put(name, b"")
+            if title:
+                self.log.note(tx, title=title)
+            return len(new)
+
+        return self.core.write(self.ledger, decide)
+
+    def pop(self) -> JSONObject | None:
+        """Forgets the newest message, and returns it. A fork that holds it too keeps it."""
+        newest: list[Envelope] = []
+
+        def decide(tx: Transaction) -> None:
+            newest[:] = islice(self.log.newest_first(tx, page=1), 1)
+            tx.forget(self.log.release(tx, newest))
+
+        self.core.delete(self.ledger, decide)
+        return newest[0].body if newest else None
+
+    def envelope(self, message: JSONObject, at: datetime, metadata: JSONObject) -> Envelope:
+        body = self.core.screen(message)
+        return Envelope(
+            type="message",
+            body=body,
+            at=at,
+            chat=self.log.id,
+            metadata=self.core.screen(metadata),
+            kind="episodic",
+            importance=self.core.weigh(read(body).said),
+            grounds=(ground_for(self.retention, self.core.now(), self.log.id),),
+        )
+
+    def add(self, tx: Transaction, envelopes: Sequence[Envelope]) -> list[str]:
+        ids = self.log.append(tx, envelopes)
+        if ids:
+            self.ask_for_summary(tx)
+        return ids
+
+    def write(self, decide: Callable[[Transaction], T]) -> T:
+        """Commits, and tells the hooks of any messages that were added."""
+        result, added = self.core.write(self.ledger, lambda tx: (decide(tx), tx.added))
+        if messages := [each for each in added if each.type == "message"]:
+            ids, bodies = [each.id for each in messages], [each.body for each in messages]
+            self.core.hooks.emit(TurnAdded(*self.ledger.address.owner, self.log.id, ids, bodies))
+        return result
+
+    def ask_for_summary(self, tx: Transaction) -> None:
+        if self.rolling:
+            self.core.folder.use(self.ledger, self.log, self.rolling.model)
+        summary.unsettle(self.log, tx, self.rolling)
+
+    def adopt_policy(self, snapshot: Snapshot) -> None:
+        """Sets going a summary that this handle's policy is the first to ask for."""
+        if self.rolling:
+            self.core.folder.use(self.ledger, self.log, self.rolling.model)
+            facts = self.log.facts(snapshot)
+            if facts and facts.get("summary") != summary.settings_of(self.rolling):
+                self.core.write(self.ledger, self.ask_for_summary)
+
+
+def _accepted(messages: object) -> list[JSONObject]:
+    if not isinstance(messages, list | tuple):
+        return [accept(messages)]
+    if len(messages) > MAX_BATCH:
+        raise LimitExceeded(f"One append takes at most {MAX_BATCH:,} messages. Split the list.")
+    accepted: list[JSONObject] = []
+    try:
+        accepted.extend(map(accept, messages))
+    except (InvalidMessage, LimitExceeded) as error:
+        raise type(error)(f"Message {len(accepted) + 1} of {len(messages)}: {error}") from None
+    return accepted
