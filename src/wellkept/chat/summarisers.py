@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from wellkept.entries import Envelope
 from wellkept.errors import ModelError
 from wellkept.importance import estimate_importance, is_small_talk
-from wellkept.messages import Count, clip
+from wellkept.messages import Count, clip, quotations
 from wellkept.models import Model, ask
 
 FACTS, REQUESTS, OUTCOMES = HEADINGS = ("Facts:", "Requests:", "Outcomes:")
@@ -37,7 +37,8 @@ def transcript(messages: Sequence[Envelope], count: Count) -> str:
     lines = []
     for each in messages:
         if each.message.role != "system":
-            text = clip(each.text, _TOOL_TOKENS if each.message.results else _MESSAGE_TOKENS, count)
+            tokens = _TOOL_TOKENS if each.message.results else _MESSAGE_TOKENS
+            text = clip(quotations.unquoted_text(each.message), tokens, count)
             lines.append(f"{_label(each)}: {json.dumps(text, ensure_ascii=False)}")
     return "\n".join(lines)
 

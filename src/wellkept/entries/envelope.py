@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from wellkept import messages
 from wellkept.errors import StoreError
+from wellkept.messages import quotations
 from wellkept.values import JSONObject
 
 VERSION = 1
@@ -89,7 +90,7 @@ class Ground:
 
 @dataclass(frozen=True, kw_only=True)
 class Envelope:
-    """Anything that a space keeps. The text of a searchable entry never changes under one `seq`."""
+    """Anything that a space keeps. The text of one that is indexed never changes under one `seq`."""
 
     type: str
     body: Any
@@ -158,6 +159,13 @@ class Envelope:
         """A copy of an entry that has one ground, with other sources for it."""
         [ground] = self.grounds
         return replace(self, grounds=(replace(ground, sources=tuple(sources)),))
+
+    def left_with(self, grounds: tuple[Ground, ...]) -> Self:
+        """A copy that has lost its other grounds. A message loses its quotations of their sources too."""
+        left = replace(self, grounds=grounds)
+        if self.type != "message":
+            return left
+        return replace(left, body=quotations.without(self.body, {*self.sources} - {*left.sources}))
 
     def renewed(self) -> Self:
         """A copy that is another entry."""

@@ -51,7 +51,7 @@ class Transaction(Snapshot):
         return envelope
 
     def revise(self, old: Envelope, new: Envelope) -> Envelope:
-        """Changes an entry where it stands. If it is searchable, its text must stay the same."""
+        """Changes an entry where it stands. If it is indexed, its text must stay the same."""
         had, has = {*old.links, *own_links(old)}, {*new.links, *own_links(new)}
         self._uncount(old)
         for name in had - has:
@@ -113,7 +113,7 @@ class Transaction(Snapshot):
             if grounds := tuple(
                 each for each in envelope.grounds if origins.isdisjoint(lineage.origins(each))
             ):
-                self.revise(envelope, replace(envelope, grounds=grounds))
+                self.revise(envelope, envelope.left_with(grounds))
             else:
                 groundless.append(envelope)
         return groundless

@@ -1,7 +1,7 @@
 """Every write of messages to a chat, whether by its handle, an agent, an import or a framework."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from typing import TypeVar
@@ -9,13 +9,13 @@ from typing import TypeVar
 from wellkept.chat import summary
 from wellkept.chat.log import ChatLog
 from wellkept.chat.policies import RollingSummary
-from wellkept.entries import Envelope, Ledger, Snapshot, Transaction
+from wellkept.entries import Envelope, Ground, Ledger, Snapshot, Transaction
 from wellkept.entries.once import once, once_key
 from wellkept.entries.retention import Retention, ground_for
 from wellkept.errors import InvalidMessage, LimitExceeded
 from wellkept.events import TurnAdded
 from wellkept.handles.core import Core
-from wellkept.messages import accept, read
+from wellkept.messages import accept, quotations, read
 from wellkept.values import JSONObject, digest
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ class Scribe:
         )
 
     def add(self, tx: Transaction, envelopes: Sequence[Envelope]) -> list[str]:
-        ids = self.log.append(tx, envelopes)
+        ids = self.log.append(tx, [_citing(tx, each) for each in envelopes])
         if ids:
             self.ask_for_summary(tx)
         return ids
@@ -120,6 +120,17 @@ class Scribe:
             facts = self.log.facts(snapshot)
             if facts and facts.get("summary") != summary.settings_of(self.rolling):
                 self.core.write(self.ledger, self.ask_for_summary)
+
+
+def _citing(tx: Transaction, message: Envelope) -> Envelope:
+    """Gives it a spare ground on each entry that it quotes, so that it hears when one is forgotten."""
+    if not (ids := quotations.ids_in(message.message)):
+        return message
+    [own] = message.grounds
+    quoted = (Ground.on([each]) for each in tx.find(ids, expired=True))
+    return replace(
+        message, grounds=(own, *(replace(own, sources=on.sources, chats=on.chats) for on in quoted))
+    )
 
 
 def _accepted(messages: object) -> list[JSONObject]:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 from wellkept.entries import Envelope
+from wellkept.messages import quotations
 from wellkept.recall.blocks import Block
 from wellkept.recall.cues import cues
 from wellkept.recall.dates import Period, periods
@@ -45,7 +46,6 @@ ATTRIBUTES = {
     "about_last": "i",
     "first_name": "I",
     "last_name": "I",
-    "importance": "f",
     "voice": "B",
     "cues": "B",
 }
@@ -54,8 +54,11 @@ _ATTRIBUTES = struct.Struct("<" + "".join(ATTRIBUTES.values()))
 
 
 def recallable(envelope: Envelope) -> bool:
-    is_instruction = envelope.type == "message" and envelope.message.role in ("system", "developer")
-    return envelope.searchable and not is_instruction and bool(envelope.text.strip())
+    if envelope.type == "message" and (
+        envelope.message.role == "system" or quotations.held_by(envelope.message)
+    ):
+        return False
+    return envelope.searchable and bool(envelope.text.strip())
 
 
 def analyse(envelope: Envelope) -> Block:
@@ -105,7 +108,6 @@ def _attributes(envelope: Envelope) -> bytes:
         "about_last": about.last,
         "first_name": names[0] if names else 0,
         "last_name": names[-1] if names else 0,
-        "importance": envelope.importance,
         "voice": voice,
         "cues": cues(opening),
     }

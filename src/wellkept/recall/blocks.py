@@ -9,7 +9,7 @@ from typing import Self
 
 from wellkept.errors import StoreError
 
-ANALYSER = 1
+ANALYSER = 2
 """Raise this with any change to passages, terms, cues or columns. Each space is then indexed afresh."""
 
 
