@@ -1,5 +1,7 @@
 """Every route in the OpenAPI document, against every kind of key."""
 
+from functools import partial
+
 import pytest
 from starlette.testclient import TestClient
 
@@ -28,10 +30,14 @@ def fill(memory):
     return fill_one
 
 
-def send(client, route, entry, secret, **owner):
+def taken_by(route):
+    return {each["name"] for each in PATHS[route[1]][route[0].lower()]["parameters"]}
+
+
+def send(client, route, entry, secret, *, more=(), body=None, **owner):
     """A request that a key for the whole tenant would have answered with success."""
     method, path = route
-    params = {
+    known = {
         "chat": "a",
         "path": "n.md",
         "name": "prefs",
@@ -39,6 +45,7 @@ def send(client, route, entry, secret, **owner):
         "key": "k",
         "subject": "words",
     } | owner
+    params = {name: known[name] for name in known.keys() & taken_by(route)}
     bodies = {
         "/v1/messages": {"messages": [user("more")]},
         "/v1/context": {"budget": 500},
@@ -50,9 +57,10 @@ def send(client, route, entry, secret, **owner):
         "/v1/record": {"value": {"say": "more"}},
         "/v1/record/unset": {"path": "say"},
     }
-    body = bodies.get(path, {"text": "more"}) if "requestBody" in PATHS[path][method.lower()] else None
+    if "requestBody" in PATHS[path][method.lower()]:
+        body = bodies.get(path, {"text": "more"}) | (body or {})
     headers = {"Authorization": f"Bearer {secret}" if secret else ""}
-    return client.request(method, path, params=params | {"tenant": "acme"}, json=body, headers=headers)
+    return client.request(method, path, params=[*params.items(), *more], json=body, headers=headers)
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=" ".join)
@@ -79,6 +87,20 @@ def test_no_key_gets_more_than_it_should(client, memory, keys, ada, fill, route)
     assert send(client, route, entry, reader, user="ada").status_code == (200 if reads else 403)
     assert [*ada.export(), *handbook.export()] == before
     assert send(client, route, entry, keys.create(tenant="acme", user="ada")[0]).is_success
+
+
+def test_no_route_leaves_unread_anything_that_is_sent(client, memory, keys, fill):
+    for route in ROUTES:
+        space = memory.user(" ".join(route))
+        ask = partial(send, client, route, fill(space), keys.create(user=space.id)[0])
+        before = [*space.export()]
+        single = taken_by(route) - {"field", "namespace", "idempotency-key"}
+        for name, times in [("tenant", 1), *((name, 2) for name in single)]:
+            refused = ask(more=[(name, "1")] * times)
+            assert (refused.status_code, repr(name) in refused.text) == (422, True), route
+        assert ask(body={"chat": "a"}).status_code == 422, route
+        assert [*space.export()] == before, route
+        assert ask(body={}).is_success, route
 
 
 def test_one_users_key_cannot_change_the_tenants_record(client, memory, keys):
@@ -116,4 +138,7 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_size(client
     response = client.post(
         "/v1/memories?user=ada", content=body if declared else iter([body]), headers=headers
     )
-    assert (response.status_code, ada.memories()) == (413, [])
+    assert (response.status_code, response.json()["code"], ada.memories()) == (413, "LimitExceeded", [])
+    fits = body[:998] + b'"}'
+    sent = client.post("/v1/memories?user=ada", content=fits if declared else iter([fits]), headers=headers)
+    assert sent.status_code == 201

@@ -4,7 +4,8 @@ import json
 import pytest
 
 from tests.talk import turn, user
-from wellkept import Namespace, RecordType
+from wellkept import Namespace, RecordType, StoreUnavailable
+from wellkept.storage.memory import MemoryBackend
 
 ADA = {"user": "ada"}
 CHAT = ADA | {"chat": "a"}
@@ -99,14 +100,14 @@ def test_a_repeated_write_happens_once(client, ada, clock):
     assert send(*edit).status_code == 404
     ada.notes.write("n", "a")
     assert (send(*edit).status_code, send(*edit).status_code, ada.notes.read("n")) == (204, 204, "aa")
-    assert send("POST", "/v1/erase", "2").status_code == 422
-    erased = send("POST", "/v1/erase", "3")
+    assert send("POST", "/v1/erase", "2", ADA).status_code == 422
+    erased = send("POST", "/v1/erase", "3", ADA)
     ada.remember("Came back")
-    replayed = send("POST", "/v1/erase", "3")
+    replayed = send("POST", "/v1/erase", "3", ADA)
     assert (replayed.json(), replayed.headers["Idempotent-Replayed"]) == (erased.json(), "true")
     assert len(ada.memories()) == 1
     clock.advance(hours=24)
-    assert send("POST", "/v1/erase", "3").json()["memories"] == 1
+    assert send("POST", "/v1/erase", "3", ADA).json()["memories"] == 1
 
 
 @pytest.mark.parametrize(
@@ -143,6 +144,39 @@ def test_metrics_name_routes_and_no_user(client):
 def test_a_query_that_could_mean_two_spaces_is_refused(client, query):
     assert client.post(f"/v1/memories?{query}", json={"text": "Keeps bees"}).status_code == 422
     assert client.get("/v1/users").json()["items"] == []
+
+
+def test_mcp_refuses_a_parameter_that_it_does_not_take(client):
+    refused = client.post("/mcp?user=ada&include=a&include=b&read_only=true", json={})
+    assert (refused.status_code, "'read_only'" in refused.json()["detail"]) == (422, True)
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["name=cart&namespace=shop=a&namespace=shop=b", "name=cart&namespace=shop", "chat=a&namespace=shop=a"],
+)
+def test_a_namespace_that_would_be_dropped_is_refused(client, memory, ada, query):
+    memory.define(RecordType("cart", schema={}, namespaces=[Namespace("shop", "{shop}")]))
+    assert client.patch(f"/v1/record?user=ada&{query}", json={"value": {"n": 1}}).status_code == 422
+    assert ada.records() == []
+
+
+def test_a_store_out_of_reach_is_named_as_the_library_names_it(client, monkeypatch):
+    def away(*_):
+        raise StoreUnavailable("db.internal is down.")
+
+    monkeypatch.setattr(MemoryBackend, "get", away)
+    for path in ("/readyz", "/v1/users"):
+        failed = client.get(path)
+        assert (failed.status_code, failed.json()["code"]) == (503, "StoreUnavailable")
+        assert ("Retry-After" in failed.headers, "db.internal" in failed.text) == (True, False)
+    monkeypatch.undo()
+
+
+def test_each_operation_has_a_plain_name_of_its_own(client):
+    paths = client.get("/openapi.json").json()["paths"]
+    names = [operation["operationId"] for each in paths.values() for operation in each.values()]
+    assert (len(set(names)), paths["/v1/recall"]["post"]["operationId"]) == (len(names), "recall")
 
 
 def test_a_body_that_is_not_sent_as_json_is_told_the_header(client):

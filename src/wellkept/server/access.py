@@ -33,15 +33,11 @@ class Access:
         spaces = self.memory._core.store.spaces(self.grant.tenant or "")
         return [each.name for each in spaces if each.kind == "shared"]
 
-    def space(self, user: str | None, shared: str | None, *, writing: bool) -> Space:
-        """A key that is limited to a user need not name them, and may read shared spaces but not write there."""
-        if writing and self.grant.read_only:
-            raise HTTPException(403, "This key may only read.")
+    def space(self, user: str | None, shared: str | None) -> Space:
+        """A space that the key may read. A key that is limited to a user need not name them."""
         if user is not None and self.grant.user not in (None, user):
             raise HTTPException(403, "This key is limited to another user.")
         if shared is not None and user is None:
-            if writing:
-                self.require_whole_tenant()
             return self.memory.shared(shared, tenant=self.tenant)
         owner = self.grant.user if user is None else user
         if owner is None or shared is not None:
@@ -52,12 +48,15 @@ class Access:
         return [self.memory.shared(name, tenant=self.tenant) for name in names]
 
     def may_write(self, space: Space) -> bool:
-        is_shared = space._ledger.address.kind == "shared"
-        return not self.grant.read_only and not (is_shared and self.grant.user is not None)
+        return self.grant.why_not_write(common=_is_shared(space)) is None
 
-    def require_whole_tenant(self) -> None:
-        if self.grant.user is not None:
-            raise HTTPException(403, "This key is limited to one user, and may not change what others share.")
+    def check_write(self, *, common: bool) -> None:
+        if reason := self.grant.why_not_write(common=common):
+            raise HTTPException(403, reason)
+
+
+def _is_shared(space: Space) -> bool:
+    return space._ledger.address.kind == "shared"
 
 
 # These are async only so that FastAPI does not spend a thread on them.
@@ -71,12 +70,15 @@ _Shared = Annotated[str | None, Query(description="A shared space, in place of a
 
 
 async def _readable(caller: Caller, user: _User = None, shared: _Shared = None) -> Space:
-    return caller.space(user, shared, writing=False)
-
-
-async def _writable(caller: Caller, user: _User = None, shared: _Shared = None) -> Space:
-    return caller.space(user, shared, writing=True)
+    return caller.space(user, shared)
 
 
 Readable = Annotated[Space, Depends(_readable)]
+
+
+async def _writable(caller: Caller, space: Readable) -> Space:
+    caller.check_write(common=_is_shared(space))
+    return space
+
+
 Writable = Annotated[Space, Depends(_writable)]

@@ -6,25 +6,22 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, Response
+from fastapi import Depends, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
-from mcp.server import ServerRequestContext
-from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp
 from pydantic import TypeAdapter
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 
-from wellkept import InvalidInput, Memory, WellkeptError
-from wellkept.integrations.mcp import build_server
-from wellkept.server.access import Access
-from wellkept.server.gate import MAX_BODY_BYTES, Authorise, Gate, unauthorised
+from wellkept import Memory, WellkeptError
+from wellkept.server import mcp, unread
+from wellkept.server.gate import Authorise, Gate, unauthorised
 from wellkept.server.keys import NO_KEYS, Grant, Keys
 from wellkept.server.metrics import Metrics
-from wellkept.server.replies import PROBLEM, ProblemDetails, explain, reply
+from wellkept.server.problems import PROBLEM, ProblemDetails, explain
+from wellkept.server.rates import DEFAULT_RATE
+from wellkept.server.replies import reply
 from wellkept.server.routes import chats, memories, notes, records, spaces
-from wellkept.tooling import Tool
-
-DEFAULT_RATE = 1000.0
 
 Lifespan = Callable[[FastAPI], AbstractAsyncContextManager[None]]
 
@@ -40,6 +37,7 @@ def api(
         redoc_url=None,
         lifespan=lifespan,
         redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,  # Generated clients name their methods by it.
         telemetry={"tracing": False, "logs": False},  # Its spans hold the query, which holds ids.
     )
     app.state.memory = memory
@@ -48,24 +46,29 @@ def api(
         "content": {PROBLEM: {"schema": TypeAdapter(ProblemDetails).json_schema()}},
     }
     for each in (spaces, chats, memories, notes, records):
-        app.include_router(each.router, prefix="/v1", responses={"4XX": failure, "5XX": failure})
+        app.include_router(
+            each.router,
+            prefix="/v1",
+            dependencies=[Depends(unread.check_body)],
+            responses={"4XX": failure, "5XX": failure},
+        )
     for kind in (HTTPException, RequestValidationError, ClientDisconnect, WellkeptError, Exception):
         app.add_exception_handler(kind, explain)
-    app.add_middleware(Gate, authorise=authorise, rate=rate)
+    app.add_middleware(
+        Gate, authorise=authorise, rate=rate, queries=lambda: unread.queries_of(app.openapi()) | mcp.QUERIES
+    )
     return app
 
 
 def service(memory: Memory, *, rate: float = DEFAULT_RATE, metrics: bool = False) -> FastAPI:
     """The API and MCP under the store's keys. It closes `memory` when it shuts down."""
     keys = Keys(memory)
-    mcp = StreamableHTTPSessionManager(
-        build_server(_tools_for), stateless=True, json_response=True, max_request_body_size=MAX_BODY_BYTES
-    )
+    sessions = mcp.sessions()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with memory:
-            async with mcp.run():
+            async with sessions.run():
                 yield
 
     def ready() -> Response:
@@ -74,7 +77,7 @@ def service(memory: Memory, *, rate: float = DEFAULT_RATE, metrics: bool = False
         return reply({"status": "ready"})
 
     app = api(memory, partial(_by_key, keys), rate=rate, lifespan=lifespan)
-    app.add_route("/mcp", StreamableHTTPASGIApp(mcp), include_in_schema=False)  # type: ignore[arg-type]
+    app.add_route(mcp.PATH, StreamableHTTPASGIApp(sessions), include_in_schema=False)  # type: ignore[arg-type]
     app.add_api_route("/healthz", _healthy, name="healthy", tags=["service"])
     app.add_api_route("/readyz", ready, tags=["service"])
     if metrics:
@@ -94,17 +97,6 @@ def _by_key(keys: Keys, secret: str) -> Grant:
     if grant := keys.grant_for(secret):
         return grant
     raise unauthorised("Send a valid key as: Authorization: Bearer KEY" if keys.exist() else NO_KEYS)
-
-
-def _tools_for(context: ServerRequestContext[Any, Any]) -> list[Tool]:
-    request = context.request
-    assert isinstance(request, Request)
-    caller, query = Access.of(request), request.query_params
-    try:
-        space = caller.space(query.get("user"), query.get("shared"), writing=False)
-    except HTTPException as refusal:
-        raise InvalidInput(refusal.detail) from None
-    return space.tools(include=caller.shared(query.getlist("include")), read_only=not caller.may_write(space))
 
 
 def _describe_security(document: dict[str, Any]) -> None:

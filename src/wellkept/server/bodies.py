@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 import wellkept
 from wellkept.chat.policies import Overflow, Policy
 from wellkept.messages import Format
+from wellkept.server.access import Access
 
 Kind = Literal["episodic", "semantic", "procedural"]
 Object = dict[str, Any]
@@ -55,6 +56,7 @@ class RollingSummaryPolicy(Body):
     total_tokens: Size | None = None
     overflow: Overflow | None = None
     digests: bool | None = None
+    batch: Size | None = None
     keep_system: bool | None = None
 
 
@@ -85,30 +87,36 @@ class Append(UnderPolicy):
     retention: Span | None = None
 
 
-class AskContext(UnderPolicy):
+class Search(Body):
+    """What recalling takes, for hits or for a prompt."""
+
+    include: Names = []
+    where: Object | None = None
+    relevant_only: bool = False
+    preview: bool = False
+
+    def options(self, caller: Access, space: wellkept.Space) -> Object:
+        """For a key that may not write to the space, it is always a preview."""
+        preview = self.preview or not caller.may_write(space)
+        return self.given(but=("policy",)) | {"include": caller.shared(self.include), "preview": preview}
+
+
+class AskContext(UnderPolicy, Search):
     budget: Size
     system: str | None = None
     query: str | None = None
     format: Format = "openai"
-    include: Names = []
-    where: Object | None = None
     notes: bool = False
     records: Names = []
-    relevant_only: bool | None = None
-    preview: bool = False
 
 
-class Recall(Body):
+class Recall(Search):
     query: str
     k: int = Field(default=5, ge=1, le=1000)
     now: Time | None = None
     as_of: Time | None = None
-    where: Object | None = None
     kind: Kind | None = None
     type: Literal["message", "memory", "note"] | None = None
-    include: Names = []
-    relevant_only: bool | None = None
-    preview: bool = False
 
 
 class Remember(Body):

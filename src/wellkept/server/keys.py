@@ -34,6 +34,14 @@ class Grant:
     name: str = ""
     created_at: str = ""
 
+    def why_not_write(self, *, common: bool) -> str | None:
+        """None if it may. Shared spaces and application records are `common` to the tenant's users."""
+        if self.read_only:
+            return "This key may only read."
+        if common and self.user is not None:
+            return "This key is limited to one user, and may not change what others share."
+        return None
+
 
 class Keys:
     def __init__(self, memory: Memory) -> None:

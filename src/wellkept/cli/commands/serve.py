@@ -6,6 +6,7 @@ from wellkept.cli import options
 from wellkept.cli.invocation import Invocation, check_lasting, needing
 from wellkept.cli.terminal import note
 from wellkept.server.keys import NO_KEYS, Keys
+from wellkept.server.rates import DEFAULT_RATE
 
 
 @options.subcommand("serve")
@@ -19,7 +20,7 @@ from wellkept.server.keys import NO_KEYS, Keys
 @click.option(
     "--rate",
     type=click.IntRange(1),
-    default=1000,
+    default=DEFAULT_RATE,
     show_default=True,
     help="The requests a second that one key may make of one worker.",
 )

@@ -46,9 +46,8 @@ def inspector(memory: Memory, *, token: str, tenant: str | None) -> ASGIApp:
             return Grant(id="inspector", tenant=tenant)
         raise unauthorised("Open the address that wellkept ui printed. It has a new token at every start.")
 
-    mimetypes.add_type(
-        "text/javascript", ".js"
-    )  # Windows' registry may say text/plain, which browsers refuse.
+    # Windows' registry may say text/plain, which browsers refuse.
+    mimetypes.add_type("text/javascript", ".js")
     app = api(memory, authorise)
     app.mount("/", StaticFiles(packages=[(__package__, "assets")], html=True))
     # Another site can point its own name at loopback, but its requests then carry that name.

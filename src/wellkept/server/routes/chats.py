@@ -12,7 +12,7 @@ from wellkept.server.access import Caller, Readable, Writable
 from wellkept.server.paging import Page, Paged
 from wellkept.server.receipts import IdempotencyKey, Once
 from wellkept.server.replies import reply
-from wellkept.values import JSONObject, ticks
+from wellkept.values import ticks
 
 router = APIRouter(tags=["chats"])
 
@@ -59,16 +59,13 @@ def append_messages(
 @router.post("/context", response_model=Context)
 def pack_context(caller: Caller, space: Readable, chat: str, body: bodies.AskContext) -> Response:
     """A valid prompt within a budget. For a key that may not write here, it is always a preview."""
-    options: JSONObject = body.given(but=("policy",)) | {
-        "include": caller.shared(body.include),
-        "preview": body.preview or not caller.may_write(space),
-    }
-    return reply(space.chat(chat, policy=body.chosen_policy()).context(**options))
+    return reply(space.chat(chat, policy=body.chosen_policy()).context(**body.options(caller, space)))
 
 
 @router.get("/chat/summary", response_model=Summarised)
 def get_summary(space: Readable, chat: str) -> Response:
-    return reply(Summarised(space.chat(chat).summary(), space.chat(chat).health()))
+    handle = space.chat(chat)
+    return reply(Summarised(handle.summary(), handle.health()))
 
 
 @router.post("/chat/end", response_model=Removed)

@@ -10,7 +10,7 @@ from wellkept.server.access import Caller, Readable, Writable
 from wellkept.server.paging import Page, Paged, by_position
 from wellkept.server.receipts import IdempotencyKey, Once
 from wellkept.server.replies import reply, silently
-from wellkept.values import JSONObject, ticks
+from wellkept.values import ticks
 
 router = APIRouter(tags=["memories"])
 
@@ -28,11 +28,7 @@ class Remembered:
 @router.post("/recall", response_model=Recalled)
 def recall(caller: Caller, space: Readable, body: bodies.Recall) -> Response:
     """Searches messages, memories and notes, best first."""
-    options: JSONObject = body.given() | {
-        "include": caller.shared(body.include),
-        "preview": body.preview or not caller.may_write(space),
-    }
-    return reply(Recalled(space.recall(**options)))
+    return reply(Recalled(space.recall(**body.options(caller, space))))
 
 
 @router.get("/memories", response_model=Page[Entry])

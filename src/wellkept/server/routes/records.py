@@ -10,6 +10,7 @@ from wellkept import Entry, InvalidInput, Mismatch, Record, SavedRecord, Space
 from wellkept.records.types import home
 from wellkept.server import bodies
 from wellkept.server.access import Access, Caller, Readable, Writable
+from wellkept.server.namespaces import namespaces_of
 from wellkept.server.paging import Page, Paged, by_position
 from wellkept.server.receipts import Honour, Once
 from wellkept.server.replies import Deleted, reply
@@ -42,14 +43,14 @@ class _Named:
     def within(self, space: Space) -> Record:
         holder = space if self.chat is None else space.chat(self.chat)
         if self.name is not None:
-            return holder.record(self.name, **dict(each.partition("=")[::2] for each in self.namespace or ()))
-        if isinstance(holder, Space):
-            raise InvalidInput("Name a record's type with name=, or a chat's scratchpad with chat=.")
+            return holder.record(self.name, **namespaces_of(self.namespace or ()))
+        if isinstance(holder, Space) or self.namespace:
+            raise InvalidInput("Name a record's type with name=, or a chat's scratchpad with chat= alone.")
         return holder.scratchpad
 
     def to_change(self, caller: Access, space: Space) -> Record:
-        if self.name is not None and home(caller.memory.record_type(self.name)) == "application":
-            caller.require_whole_tenant()
+        if self.name is not None:
+            caller.check_write(common=home(caller.memory.record_type(self.name)) == "application")
         return self.within(space)
 
 
