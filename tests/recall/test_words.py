@@ -20,6 +20,9 @@ from wellkept import Memory
         ("the HTTPServer is down", "server"),
         ("I like FastAPI", "fastapi"),
         ("Je bois du thé", "THE\u0301"),
+        ("We moved to the US in spring", "US"),
+        ("IT support reset it", "Did I ring IT?"),
+        ("I had lunch with Will", "Who is Will?"),
         ("我下周去成都出差", "成都"),
         ("猫の名前はモチです", "猫"),
         ("猫の名前はモチです", "モチ"),
@@ -50,6 +53,14 @@ def test_a_text_is_found_by_its_words_in_any_script_or_spelling(ada, text, query
 def test_a_query_that_matches_no_word_finds_nothing(ada, query):
     ada.chat("c").append([said("What is the time?"), said("It is noon!")])
     assert ada.recall(query) == []
+
+
+def test_a_speaker_whose_name_is_a_stop_word_is_named_only_by_the_name(ada):
+    ada.chat("c").append(
+        [{"role": "user", "name": name, "content": "I cook paella"} for name in ("Bo", "Will")]
+    )
+    assert ada.recall("What does Will cook?")[0].speaker == "Will"
+    assert not any("speaker" in hit.why for hit in ada.recall("Will you cook what we will eat?"))
 
 
 def test_a_contraction_is_not_taken_for_another_word(ada):

@@ -20,6 +20,8 @@ _WORD = re.compile(rf"(?:[^\W_]|[{_INDIC}])+|[{_EMOJI}]")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u064b-\u065f]")
 _ACCENTED_WORD = re.compile(r"\b[A-Za-z]*+[\u00c0-\u024f]\w*")
+# In capitals, or with a capital that no sentence's start explains.
+_NAME_LIKE = re.compile(r"[A-Z](?:(?<!\w.)[A-Z]+\b|(?<=[a-z,] .)[a-z]+\b|(?<=^.)[a-z]+(?=(?:['’]s)?$))")
 _HUMP = re.compile("[A-Z](?:(?<=[a-z].)|(?<=[A-Z]{2}.)(?=[a-z]{2}))")
 _LETTERS = re.compile("[A-Za-z]+")
 _CONTRACTION = re.compile(r"\b[a-z]{2,6}n['’]t\b|(?<=\w)['’](?:s|m|d|re|ve|ll)\b")
@@ -27,12 +29,13 @@ _CONTRACTION = re.compile(r"\b[a-z]{2,6}n['’]t\b|(?<=\w)['’](?:s|m|d|re|ve|l
 
 def terms(text: str) -> list[int]:
     """The terms of a passage or a query, with repeats. Case, accents and English endings make no difference."""
+    stop_words = _stop_words(text)
     text += _parts_of_identifiers(text)
     if text.isascii():
-        tokens = _stems(_ASCII_WORD, text.lower(), STOP_WORDS)
+        tokens = _stems(_ASCII_WORD, text.lower(), stop_words)
     else:
         folded = _folded(text)
-        tokens = _stems(_WORD, _UNSPACED_RUN.sub(" ", folded), _stop_words(text))
+        tokens = _stems(_WORD, _UNSPACED_RUN.sub(" ", folded), stop_words)
         tokens += [gram for run in _UNSPACED_RUN.findall(folded) for gram in _grams(run)]
     return [crc32(token.encode()) for token in tokens]
 
@@ -49,9 +52,13 @@ def _folded(text: str) -> str:
 
 
 def _stop_words(text: str) -> frozenset[str]:
-    """French `thé` loses its accent, and is still not `the`."""
-    accented = _ACCENTED_WORD.findall(unicodedata.normalize("NFC", text))
-    return STOP_WORDS.difference(map(_folded, accented)) if accented else STOP_WORDS
+    """`US`, `IT` and a person called Will are none. Nor is French `thé`, though it loses its accent."""
+    names = STOP_WORDS.intersection(map(str.lower, _NAME_LIKE.findall(text)))
+    if not text.isascii():
+        names |= STOP_WORDS.intersection(
+            map(_folded, _ACCENTED_WORD.findall(unicodedata.normalize("NFC", text)))
+        )
+    return STOP_WORDS - names if names else STOP_WORDS
 
 
 def _stems(word: re.Pattern[str], text: str, stop_words: frozenset[str]) -> list[str]:
