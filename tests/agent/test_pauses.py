@@ -1,5 +1,4 @@
 import asyncio
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -33,7 +32,7 @@ def agent_with(refunds):
 def test_a_tool_that_needs_approval_runs_only_once_it_has_it(ada, agent_with, refunds):
     agent, chat = agent_with(call("refund", order=7), "Done."), ada.chat("c")
     pause = agent.run(chat, "Refund order 7.").pause
-    assert (pause.tool, json.loads(pause.arguments), pause.question) == ("refund", {"order": 7}, None)
+    assert (pause.tool, pause.arguments, pause.question) == ("refund", {"order": 7}, None)
     assert agent.run(chat).pause == agent.pending(chat) == asyncio.run(agent.apending(chat)) == pause
     assert refunds == []
     assert asyncio.run(agent.aresume(chat, pause.token, approve=True, reply="To my card.")).text == "Done."

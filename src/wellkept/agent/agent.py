@@ -1,22 +1,24 @@
 """The agent: its settings, and the ways into its loop."""
 
-import inspect
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypedDict, Unpack
 
 from wellkept.agent.loop import Loop, Result
 from wellkept.agent.waiting import Yielding
 from wellkept.checks import checked_callable, checked_count, checked_seconds, checked_text
 from wellkept.context import Context
 from wellkept.errors import BudgetExceeded, InvalidInput
-from wellkept.handles.aio import AsyncChat
+from wellkept.handles.aio import AsyncChat, AsyncSpace
 from wellkept.handles.chat import Chat
 from wellkept.handles.mirror import in_thread, unwrapped
+from wellkept.handles.notes import ChosenNotes
 from wellkept.handles.pauses import Pause, Progress
+from wellkept.handles.records import ChosenRecords
 from wellkept.handles.sessions import throwaway_chat
+from wellkept.handles.space import Space
 from wellkept.messages import accept, read
 from wellkept.models import Model
 from wellkept.models.waiting import Blocking, OnText, Waiter
@@ -26,6 +28,21 @@ from wellkept.values import MIB, JSONObject
 AnyChat = Chat | AsyncChat | None
 """None, which `Sessions` gives for a request without a key, is a turn with no memory."""
 Tools = Iterable[Tool | Callable[..., Any]]
+
+
+class Options(TypedDict, total=False):
+    """For one run. All but the first two go to `chat.context`."""
+
+    on_text: OnText | None
+    tools: Tools
+    budget: int
+    system: str | None
+    query: str | None
+    include: Iterable[Space | AsyncSpace]
+    where: JSONObject | None
+    relevant_only: bool
+    notes: ChosenNotes
+    records: ChosenRecords
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +70,9 @@ class Agent:
         checked_seconds(self.timeout, "timeout")
         object.__setattr__(self, "tools", Toolbox(self.tools))
 
-    def run(self, chat: AnyChat, message: str | JSONObject | None = None, **options: Any) -> Result:
+    def run(
+        self, chat: AnyChat, message: str | JSONObject | None = None, **options: Unpack[Options]
+    ) -> Result:
         """Stores what the user said, and works until there is an answer, a pause, or no steps are left.
 
         With no message it carries on from wherever the chat stopped. The option `on_text` receives the model's
@@ -62,7 +81,9 @@ class Agent:
         waiter = Blocking()
         return waiter.run(self._work(waiter, chat, _saying(message), **options))
 
-    async def arun(self, chat: AnyChat, message: str | JSONObject | None = None, **options: Any) -> Result:
+    async def arun(
+        self, chat: AnyChat, message: str | JSONObject | None = None, **options: Unpack[Options]
+    ) -> Result:
         """`run` for asyncio. Synchronous tools and models run in threads."""
         return await self._work(Yielding(), chat, _saying(message), **options)
 
@@ -73,7 +94,7 @@ class Agent:
         *,
         approve: bool | None = None,
         reply: str | None = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> Result:
         """Stores a person's answer to a pause, and goes on as `run` does. A spent token raises NotFound."""
         waiter = Blocking()
@@ -86,7 +107,7 @@ class Agent:
         *,
         approve: bool | None = None,
         reply: str | None = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> Result:
         return await self._work(Yielding(), chat, _answering(token, approve, reply), **options)
 
@@ -153,11 +174,8 @@ def _answering(token: str, approve: bool | None, reply: str | None) -> Callable[
 
 def _prompter(chat: Chat, tools: Toolbox, wishes: dict[str, Any]) -> Callable[[], Context]:
     """Packs each prompt into what the tools' schemas leave of the budget."""
-    known = inspect.signature(chat.context).parameters.keys() - {"format", "preview"}
-    if unknown := wishes.keys() - known:
-        raise InvalidInput(
-            f"{min(unknown)} is not an option. Use on_text, tools, {', '.join(sorted(known))}."
-        )
+    if unknown := wishes.keys() - Options.__optional_keys__:
+        raise InvalidInput(f"{min(unknown)} is not an option. Use {', '.join(Options.__annotations__)}.")
     schemas = chat._core.count_tokens(json.dumps(tools.definitions(), ensure_ascii=False)) if tools else 0
     room = checked_count(wishes["budget"], "The budget") - schemas
     if room < 1:

@@ -7,7 +7,7 @@ call waits for a person, a checkpoint that rests on the messages of its turn.
 import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wellkept.chat.turns import steps_backwards, turns_backwards
 from wellkept.entries import Envelope, Ground, Snapshot, Transaction
@@ -16,6 +16,8 @@ from wellkept.handles.chat import Chat
 from wellkept.learning.facts import REPLY
 from wellkept.messages import ToolCall
 from wellkept.messages.reading import is_item
+from wellkept.tooling.arguments import Misfit
+from wellkept.tooling.toolbox import parsed_arguments
 from wellkept.values import JSONObject
 
 INTERRUPTED = (
@@ -32,8 +34,8 @@ class Pause:
 
     token: str
     tool: str
-    arguments: str
-    """JSON, as the model wrote it."""
+    arguments: JSONObject = field(hash=False)
+    """As the model sent them. They fit the tool's parameters."""
     question: str | None
     """What the tool asks, or None if the call needs approval."""
 
@@ -64,9 +66,13 @@ class Position:
     def pause(self) -> Pause | None:
         if not self.call or not self.checkpoint or self.approved:
             return None
-        return Pause(
-            self.checkpoint["token"], self.call.name, self.call.arguments, self.checkpoint["question"]
-        )
+        try:
+            arguments = parsed_arguments(self.call.arguments)
+        except (
+            Misfit
+        ):  # A restore has redacted a secret in them. The model will be told that they do not fit.
+            return None
+        return Pause(self.checkpoint["token"], self.call.name, arguments, self.checkpoint["question"])
 
 
 class Progress:

@@ -86,7 +86,7 @@ class Toolbox:
             offer = f"Use one of: {', '.join(self._tools)}." if self._tools else "Answer without tools."
             raise ToolError(f"There is no tool named {str(name)[:80]!r}. {offer}")
         try:
-            return tool, tool._bind(_parsed(arguments))
+            return tool, tool._bind(parsed_arguments(arguments))
         except Misfit as faults:
             takes = ", ".join(tool.parameters.get("properties", ())) or "no arguments"
             raise ToolError(
@@ -94,7 +94,7 @@ class Toolbox:
             ) from None
 
 
-def _parsed(arguments: object) -> JSONObject:
+def parsed_arguments(arguments: object) -> JSONObject:
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments.strip() or "{}")
