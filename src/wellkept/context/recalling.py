@@ -25,7 +25,7 @@ def searching(view: View, search: Search, text: str, budget: int) -> Finder:
         text=text,
         now=view.snapshot.now,
         k=min(max(budget // _TOKENS_A_HIT, _MIN_HITS), _MAX_HITS),
-        skip_chat=None if view.recalls_itself else (view.log.id, 0),
+        skip_chat=None if view.recalls_itself else view.log.id,
     )
     found: dict[frozenset[int], list[Hit]] = {}
 
@@ -39,16 +39,12 @@ def searching(view: View, search: Search, text: str, budget: int) -> Finder:
 
 
 def news(hits: Iterable[Hit], shown: Sequence[Step]) -> list[Hit]:
-    """Leaves out old instructions, and whatever repeats a message in the prompt or a better hit."""
+    """Leaves out whatever repeats a message in the prompt or a better hit."""
     messages = [message for step in shown for message in step.messages]
     ids, texts = {each.id for each in messages}, {"", *(each.text.strip() for each in messages)}
     kept = []
     for hit in hits:
-        if (
-            hit.role != "system"
-            and hit.id not in ids
-            and texts.isdisjoint((hit.text.strip(), hit.passage.strip()))
-        ):
+        if hit.id not in ids and texts.isdisjoint((hit.text.strip(), hit.passage.strip())):
             texts.add(hit.passage.strip())
             kept.append(hit)
     return kept

@@ -80,9 +80,9 @@ class Sessions(Generic[AnyChat]):
 
     def chat(self, request: object, *, policy: Policy | None = None) -> AnyChat | None:
         """The chat for a `SessionKey`, or for a request's context. It does no I/O."""
-        ids = {part: _as_id(_find(request, part, path)) for part, path in self._paths.items()}
+        ids = {part: as_id(_find(request, part, path)) for part, path in self._paths.items()}
         if isinstance(request, SessionKey) and request.tenant is not None:
-            ids["tenant"] = _as_id(request.tenant)
+            ids["tenant"] = as_id(request.tenant)
         if absent := [part for part, found in ids.items() if not found]:
             chat = self._without(absent, policy)
         else:
@@ -124,7 +124,7 @@ def _find(request: object, part: str, path: list[str]) -> object:
     )
 
 
-def _as_id(value: object) -> str:
+def as_id(value: object) -> str:
     """Empty for anything whose text might be shared by strangers, such as None or an object's repr."""
     is_id = isinstance(value, str | int | UUID) and not isinstance(value, bool)
     return str(value) if is_id and str(value).strip() else ""

@@ -10,7 +10,7 @@ from wellkept.entries import Envelope, Ground, Link, Snapshot, Transaction
 from wellkept.entries.retention import Retention, ground_for
 from wellkept.errors import NotFound
 from wellkept.longterm import uses
-from wellkept.recall.analysis import label
+from wellkept.recall.analysis import choices, label
 from wellkept.storage.keys import key
 from wellkept.values import JSONObject, digest, ticks
 
@@ -54,10 +54,8 @@ def listed(snapshot: Snapshot) -> Iterator[Link]:
 
 
 def matches(metadata: JSONObject, where: JSONObject) -> bool:
-    """As a recall's filter does: a list means any of its values."""
     held = {label(*pair) for pair in metadata.items()}
-    choices = ((name, value if isinstance(value, list) else [value]) for name, value in where.items())
-    return all(any(label(name, each) in held for each in values) for name, values in choices)
+    return not any(held.isdisjoint(choices(*item)) for item in where.items())
 
 
 def recent_keys(snapshot: Snapshot, memories: int) -> list[str]:

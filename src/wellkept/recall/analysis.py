@@ -82,6 +82,11 @@ def label(*values: object) -> int:
     return int.from_bytes(hashlib.blake2b(canonical.encode(), digest_size=8).digest())
 
 
+def choices(name: str, wanted: object) -> list[int]:
+    """The labels of the metadata that one item of a `where` accepts. A list means any of its values."""
+    return [label(name, each) for each in (wanted if isinstance(wanted, list) else [wanted])]
+
+
 def name_label(name: str | None) -> int:
     """The same for a type, kind, chat or key, and zero for none."""
     return 0 if name is None else int.from_bytes(hashlib.blake2b(to_bytes(name), digest_size=8).digest())

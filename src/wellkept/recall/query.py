@@ -1,6 +1,5 @@
 """What is asked, and what is found."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Self
@@ -11,7 +10,7 @@ from wellkept.values import JSONObject
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Query:
-    """A search whose arguments have been checked. In `where`, `kind` and `type`, a list means any of."""
+    """A search whose arguments have been checked. In `where`, a list means any of."""
 
     text: str
     now: datetime | None = None
@@ -19,13 +18,13 @@ class Query:
     k: int = 5
     as_of: datetime | None = None
     where: JSONObject | None = None
-    kind: str | Sequence[str] | None = None
-    type: str | Sequence[str] | None = None
+    kind: str | None = None
+    type: str | None = None
     relevant_only: bool = False
     skip: frozenset[int] = frozenset()
     """Entries of the first space to leave out, by `seq`."""
-    skip_chat: tuple[str, int] | None = None
-    """A chat of the first space, and the `seq` from which to leave it out."""
+    skip_chat: str | None = None
+    """A chat of the first space to leave out."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,7 +2,6 @@
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
-from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
@@ -11,6 +10,7 @@ from wellkept.errors import InvalidInput, MissingKey
 from wellkept.handles.aio import AsyncMemory, AsyncSpace
 from wellkept.handles.memory import Memory
 from wellkept.handles.mirror import unwrapped
+from wellkept.handles.sessions import as_id
 from wellkept.handles.space import Space
 
 
@@ -51,9 +51,9 @@ def pick(spaces: Space | PerUser, config: RunnableConfig | None = None) -> tuple
 
 
 def _id(value: object, key: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | UUID) or not str(value).strip():
+    if not (id := as_id(value)):
         raise MissingKey(
             f'This call does not say whose memory it may use. Set config["configurable"]["{key}"]. '
             "Outside a run, make the store or saver from memory.user(id)."
         )
-    return str(value)
+    return id
