@@ -49,6 +49,17 @@ def test_a_conversation_is_kept_and_recalled(url):
     assert asyncio.run(main()) == {"I own a kayak", "Kayaks float"}
 
 
+def test_an_async_export_is_restored_as_it_is(url):
+    async def main():
+        async with AsyncMemory(url, embedder=None) as memory:
+            await memory.user("ada").chat("a").append([user(f"Line {n}") for n in range(70)])
+            await memory.shared("copy").restore(await memory.user("ada").export())
+            lines = [line async for line in await memory.shared("copy").export()]
+            return await memory.users(), await memory.shared_names(), sum("Line" in each for each in lines)
+
+    assert asyncio.run(main()) == (["ada"], ["copy"], 70)
+
+
 def test_a_cancelled_write_has_settled_when_the_caller_hears_of_it(url):
     backend, entered, go_on = Faulty(url), threading.Event(), threading.Event()
 

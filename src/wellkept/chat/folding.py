@@ -72,8 +72,8 @@ class Folder:
             retry_delay(1) if any((ledger.partition, chat.id) in self._retry_at for chat in chats) else None
         )
 
-    def pending(self, ledger: Ledger) -> int:
-        return len(summary.unsettled(ledger.read()))
+    def pending(self, snapshot: Snapshot) -> int:
+        return len(summary.unsettled(snapshot))
 
     def _fold(self, ledger: Ledger, chat: ChatLog) -> bool:
         """Whether there may be more to do at once."""

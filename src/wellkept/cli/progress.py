@@ -60,10 +60,10 @@ class Progress:
 def flush(space: Space) -> None:
     """`Space.flush`, with progress."""
     recaller, ledger = space._core.recaller, space._ledger
-    total = recaller.pending(ledger)
+    total = recaller.pending(ledger.read())
     with Progress("Indexing", total) as progress:
         while recaller.catch_up(ledger):
-            progress.advance(total - recaller.pending(ledger) - progress.done)
+            progress.advance(total - recaller.pending(ledger.read()) - progress.done)
     space.flush()
 
 

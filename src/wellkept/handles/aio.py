@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from wellkept.handles.chat import Chat
 from wellkept.handles.memory import Memory
-from wellkept.handles.mirror import Mirror, arguments_of, async_lines, awaitable, awaitable_handle, handle
+from wellkept.handles.mirror import AsyncLines, Mirror, arguments_of, awaitable, awaitable_handle, handle
 from wellkept.handles.notes import AsyncNotes
 from wellkept.handles.records import AsyncRecord
 from wellkept.handles.space import Space
@@ -55,7 +55,7 @@ class AsyncSpace(Mirror[Space]):
     correct = awaitable(Space.correct)
     mentions = awaitable(Space.mentions)
     erase = awaitable(Space.erase)
-    export = awaitable_handle(Space.export, async_lines)
+    export = awaitable_handle(Space.export, AsyncLines)
     restore = awaitable(Space.restore)
     stats = awaitable(Space.stats)
     records = awaitable(Space.records)
@@ -79,6 +79,7 @@ class AsyncMemory(Mirror[Memory]):
     record_types = awaitable(Memory.record_types)
     on = handle(Memory.on, lambda nothing: nothing)
     users = awaitable(Memory.users)
+    shared_names = awaitable(Memory.shared_names)
     flush = awaitable(Memory.flush)
     sweep = awaitable(Memory.sweep)
     erase_tenant = awaitable(Memory.erase_tenant)

@@ -85,8 +85,10 @@ def _rebuilt(core: Core, ledger: Ledger, before: Findings) -> Findings:
     ledger.write(partial(drop_index, core.store.backend, ledger.partition))
     core.recaller.drop(ledger)
     last = ledger.read().head.seq
-    while core.recaller.catch_up(ledger) and ledger.read().head.seq - core.recaller.pending(ledger) < last:
-        pass
+    while core.recaller.catch_up(ledger):
+        snapshot = ledger.read()
+        if snapshot.head.seq - core.recaller.pending(snapshot) >= last:
+            break  # The rest has arrived since, and others may never stop writing.
     if not before.problems:
         return before
     core.store.scrub()

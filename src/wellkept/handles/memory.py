@@ -107,9 +107,11 @@ class Memory:
 
     def users(self, *, tenant: Tenant = Default.TENANT) -> list[str]:
         """The ids of the tenant's users who have stored anything, sorted."""
-        return sorted(
-            each.name for each in self._core.store.spaces(_tenant_id(tenant)) if each.kind == "user"
-        )
+        return self._names("user", tenant)
+
+    def shared_names(self, *, tenant: Tenant = Default.TENANT) -> list[str]:
+        """The names of the tenant's shared spaces that have stored anything, sorted."""
+        return self._names("shared", tenant)
 
     def define(self, record_type: RecordType) -> RecordType:
         """Stores a record type for every process to use. All but its scope and namespaces may be redefined."""
@@ -174,6 +176,9 @@ class Memory:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _names(self, kind: str, tenant: Tenant) -> list[str]:
+        return sorted(each.name for each in self._core.store.spaces(_tenant_id(tenant)) if each.kind == kind)
 
 
 def _tenant_id(tenant: Tenant) -> str:

@@ -1,10 +1,11 @@
 """How an async handle is made from a synchronous one, so that no logic is written twice."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from itertools import islice
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -37,11 +38,22 @@ async def in_thread(work: Callable[[], T]) -> T:
         raise
 
 
-async def async_lines(lines: Iterator[str]) -> AsyncIterator[str]:
+class AsyncLines(Mirror[Iterator[str]]):
     """Reads on in a worker thread, a few lines at a time."""
-    while batch := await in_thread(lambda: list(islice(lines, 64))):
-        for line in batch:
-            yield line
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        super().__init__(lines)
+        self._ahead: deque[str] = deque()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        if not self._ahead:
+            await in_thread(lambda: self._ahead.extend(islice(self._sync, 64)))
+        if not self._ahead:
+            raise StopAsyncIteration
+        return self._ahead.popleft()
 
 
 def awaitable(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
-from wellkept.entries import Ledger, Store, Transaction, lineage
+from wellkept.entries import Head, Ledger, Snapshot, Store, Transaction, lineage
 from wellkept.entries.paging import batched
 from wellkept.entries.removed import Removed
 from wellkept.longterm import ageing
@@ -24,31 +24,31 @@ class Retainer:
         self._delete = delete
 
     def step(self, ledger: Ledger) -> None:
-        self._finish_erasure(ledger)
+        snapshot = ledger.read()
+        self._finish_erasure(ledger, snapshot.head)
         self.tally.save(ledger)
-        if self.pending(ledger):
+        if self.pending(snapshot):
             ledger.write(lambda tx: ageing.consolidate(tx, self._settings))
             self._evict(ledger)
 
-    def pending(self, ledger: Ledger) -> int:
-        head = ledger.read().head
+    def pending(self, snapshot: Snapshot) -> int:
+        head = snapshot.head
         return ageing.overfull(head, self._settings) + ageing.over_capacity(head, self._settings)
 
     def sweep(self, ledger: Ledger) -> Removed:
-        self._finish_erasure(ledger)
+        self._finish_erasure(ledger, ledger.read().head)
         removed = Removed()
         while next(lineage.due(ledger.read()), None):
             removed += self._delete(ledger, lambda tx: tx.forget(islice(lineage.due(tx), _DELETIONS_A_WRITE)))
         return removed + self._evict(ledger)
 
     def _evict(self, ledger: Ledger) -> Removed:
-        snapshot, removed = ledger.read(), Removed()
-        if self._settings.capacity and ageing.over_capacity(snapshot.head, self._settings):
+        removed = Removed()
+        if self._settings.capacity and ageing.over_capacity((snapshot := ledger.read()).head, self._settings):
             for ids in batched(ageing.evictable(snapshot, self._settings.capacity), _DELETIONS_A_WRITE):
                 removed += self._delete(ledger, partial(ageing.evict, ids=ids))
         return removed
 
-    def _finish_erasure(self, ledger: Ledger) -> None:
-        head = ledger.read().head
+    def _finish_erasure(self, ledger: Ledger, head: Head) -> None:
         if (head.purging or not head.listed) and ledger.purge():
             self._store.scrub()

@@ -25,7 +25,7 @@ from wellkept.handles import archiving
 from wellkept.handles.archiving import Restored
 from wellkept.handles.chat import Chat
 from wellkept.handles.core import Core
-from wellkept.handles.mirror import Mirror
+from wellkept.handles.mirror import Mirror, unwrapped
 from wellkept.handles.notes import ChosenNotes
 from wellkept.handles.notes.space import Notes
 from wellkept.handles.records import ChosenRecords, Record, stored_records
@@ -247,12 +247,13 @@ class Space(Scope):
         """The whole space as lines of JSON, made as they are read. `restore` takes them back."""
         return archiving.export(self._core, self._ledger)
 
-    def restore(self, source: Source) -> Restored:
+    def restore(self, source: Source | Mirror[Iterator[str]]) -> Restored:
         """Adds what an export holds, ids included, from its path or its lines. A bad one changes nothing."""
-        return archiving.restore(self._core, self._ledger, source)
+        return archiving.restore(self._core, self._ledger, unwrapped(source))
 
     def stats(self) -> Stats:
-        return Stats.of(self._ledger.read(), self._core.upkeep.pending(self._ledger))
+        snapshot = self._ledger.read()
+        return Stats.of(snapshot, self._core.upkeep.pending(snapshot))
 
     def flush(self) -> None:
         """Finishes this space's pending work."""

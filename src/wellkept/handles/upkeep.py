@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from wellkept.entries import Ledger
+from wellkept.entries import Ledger, Snapshot
 from wellkept.handles.lane import STOP_SECONDS, Lane, Step
 
 _DELAY_SECONDS = 0.2
@@ -16,7 +16,7 @@ _MODEL_GRACE_SECONDS = 0.25
 class Chore:
     name: str
     step: Step[Ledger]
-    pending: Callable[[Ledger], int]
+    pending: Callable[[Snapshot], int]
     finish: Step[Ledger] | None = None
     """What `flush` runs, where that differs from the step."""
     asks_model: bool = False
@@ -45,8 +45,8 @@ class Upkeep:
             lane.finish(ledger, chore.finish)
         self._resting.finish(ledger)
 
-    def pending(self, ledger: Ledger) -> dict[str, int]:
-        return {chore.name: chore.pending(ledger) for chore in self._chores}
+    def pending(self, snapshot: Snapshot) -> dict[str, int]:
+        return {chore.name: chore.pending(snapshot) for chore in self._chores}
 
     def stop(self) -> None:
         for wait in (False, True):
@@ -54,6 +54,6 @@ class Upkeep:
                 lane.stop(wait=wait)
 
     def _rest(self, ledger: Ledger) -> None:
-        head = ledger.read().head
-        if not (head.busy and any(self.pending(ledger).values())):
-            ledger.rest(head)
+        snapshot = ledger.read()
+        if not (snapshot.head.busy and any(self.pending(snapshot).values())):
+            ledger.rest(snapshot.head)

@@ -52,8 +52,7 @@ class Reader(ABC):
         self._setbacks.pop(ledger, None)
         return 0
 
-    def pending(self, ledger: Ledger) -> int:
-        snapshot = ledger.read()
+    def pending(self, snapshot: Snapshot) -> int:
         return snapshot.head.seq - self._position(snapshot)
 
     def is_current(self, tx: Transaction, read: Snapshot) -> bool:

@@ -7,7 +7,7 @@ from functools import cache
 from operator import attrgetter
 
 from wellkept.embedders import Embedder
-from wellkept.entries import Ledger
+from wellkept.entries import Ledger, Snapshot
 from wellkept.errors import StoreError
 from wellkept.recall import upkeep
 from wellkept.recall.cache import Cache
@@ -37,7 +37,7 @@ class Recaller:
             return []
         embed = cache(self._vectoriser.query)
         hits: list[Hit] = []
-        for ledger in {each.partition: each for each in ledgers}.values():
+        for ledger in ledgers:
             hits += self._search_one(ledger, query, embed)
             query = replace(query, skip=frozenset(), skip_chat=None)
         return sorted(hits, key=attrgetter("score"), reverse=True)[: query.k]
@@ -59,9 +59,9 @@ class Recaller:
             head = upkeep.save(ledger, head, batches)
         return any(batch.shelf.watermark(head) < head.seq for batch in batches)
 
-    def pending(self, ledger: Ledger) -> int:
+    def pending(self, snapshot: Snapshot) -> int:
         """How many arrivals the stored index has yet to deal with, those that wait for a failing embedder too."""
-        head = ledger.read().head
+        head = snapshot.head
         done = WORDS.watermark(head)
         if self._embeds and done:
             shelf = self._vectoriser.shelf(head)
