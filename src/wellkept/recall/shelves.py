@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 
 from wellkept.entries import Head, Snapshot, Transaction
 from wellkept.recall.blocks import ANALYSER, Block
@@ -32,9 +31,7 @@ class Shelf:
         watermark = self.watermark(snapshot.head)
         if watermark <= after:
             return
-        earlier = self._holding(snapshot, after) if after else None
-        later = snapshot.rows.scan(self._prefix, start=key(after + 1), stop=key(watermark + 1))
-        for block in chain(earlier[1:] if earlier else (), (Block.from_bytes(data) for _, data in later)):
+        for block in self._blocks(snapshot, after, watermark):
             if after < block.first and block.last <= watermark:
                 yield block
             elif after < block.last:
@@ -67,6 +64,14 @@ class Shelf:
                 tx.rows.put(name, Block.join(kept).to_bytes())
             while unvisited and self._prefix + key(unvisited[-1]) >= name:
                 unvisited.pop()
+
+    def _blocks(self, snapshot: Snapshot, after: int, through: int) -> Iterator[Block]:
+        if after and (found := self._holding(snapshot, after)):
+            yield found[1]
+            if found[1].last >= through:
+                return
+        for _, data in snapshot.rows.scan(self._prefix, start=key(after + 1), stop=key(through + 1)):
+            yield Block.from_bytes(data)
 
     def _holding(self, snapshot: Snapshot, seq: int) -> tuple[str, Block] | None:
         """The one block that can hold this entry, and its key."""
