@@ -14,6 +14,7 @@ from tests.storage.refusals import refusal
 from wellkept import InvalidInput, StoreError, StoreUnavailable
 from wellkept.storage import Check, Conflict, Expect, Put, open_backend
 from wellkept.storage.postgres import PostgresBackend
+from wellkept.storage.steps import NoStore
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def test_many_who_open_a_new_store_at_once_all_succeed(url):
 
 def test_without_create_a_missing_table_stays_missing(url):
     for _ in range(2):
-        refusal(StoreError, "wellkept init", partial(open_backend, url, create=False))
+        refusal(NoStore, "wellkept init", partial(open_backend, url, create=False))
 
 
 def test_an_applications_own_table_is_left_alone(url, table, admin):

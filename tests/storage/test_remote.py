@@ -57,7 +57,12 @@ def test_a_wrong_or_missing_password_is_named_and_not_shown(url, password):
             for password in ["hunter/2", "1/hunter", "2@hunter", "1?hunter", "1#hunter"]
         ),
         *("ada:hunter 2@{host}", "ada:hunter%002@{host}", "{host}:hunter2", "{host}?hunter2=1"),
-        *("{host}?timeout=hunter2", "{host}?timeout=0", "{host}?table=a;hunter2&prefix={{hunter2}}"),
+        *(
+            "{host}?timeout=hunter2",
+            "{host}?timeout=0",
+            "{host}?timeout=1&timeout=2",
+            "{host}?table=a;hunter2&prefix={{hunter2}}",
+        ),
     ],
 )
 def test_a_malformed_url_is_refused_and_not_quoted(scheme, rest):

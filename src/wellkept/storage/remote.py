@@ -34,6 +34,10 @@ class ServerURL:
             )
         pairs = [pair.partition("=") for pair in (match["query"] or "").split("&") if pair]
         self.options = {name: unquote(value) for name, _, value in pairs if name in (*own, "timeout")}
+        if sum(name in self.options for name, _, _ in pairs) > len(self.options):
+            raise InvalidInput(
+                f"The store's URL may give each of these only once: {', '.join(self.options)}."
+            )
         query = "&".join("".join(pair) for pair in pairs if pair[0] not in self.options)
         self.for_driver = f"{match['base']}?{query}" if query else match["base"]
         self.timeout = self.number("timeout", TIMEOUT, least=0.1)

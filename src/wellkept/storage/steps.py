@@ -6,6 +6,10 @@ from wellkept.errors import StoreError
 from wellkept.storage.port import Conflict, Expect, Page, Row, Write
 
 
+class NoStore(StoreError):
+    """The file or the table does not exist, and was not to be made."""
+
+
 def check_conditions(writes: Sequence[Write], versions: Mapping[str, str]) -> None:
     """Raises `Conflict` unless every condition holds, given the versions of the rows that exist."""
     for write in writes:
@@ -15,6 +19,12 @@ def check_conditions(writes: Sequence[Write], versions: Mapping[str, str]) -> No
 
 def conflict() -> Conflict:
     return Conflict("A row changed after it was read. Read it again, then retry.")
+
+
+def no_store(where: str) -> NoStore:
+    return NoStore(
+        f"There is no store {where}. Check that, or start one with `wellkept init` or `wellkept import`."
+    )
 
 
 def check_open(closed: bool) -> None:

@@ -7,8 +7,9 @@ from functools import partial
 from pkgutil import resolve_name
 from urllib.parse import unquote
 
-from wellkept.errors import InvalidInput, StoreError, missing_extra
+from wellkept.errors import InvalidInput, missing_extra
 from wellkept.storage.port import Backend
+from wellkept.storage.steps import no_store
 
 # A scheme has two letters or more, so that a Windows drive is never taken for one.
 _URL = re.compile(r"([a-z][a-z0-9+.-]+)://(.*)", re.IGNORECASE | re.DOTALL)
@@ -58,25 +59,34 @@ def _open_file(path: str, create: bool) -> Backend:
         raise InvalidInput(f"The store's location is blank or holds a NUL character. {_HINT}")
     if path == ":memory:":
         raise InvalidInput("For a store that is not kept on disk, write memory:// in place of :memory:.")
-    if not create and not os.path.exists(os.path.expanduser(path)):  # noqa: PTH110, PTH111
-        raise StoreError(f"There is no store at {path}. Check the path.")
+    if not create and _is_missing(path):
+        raise no_store(f"at {path}")
     return SQLiteBackend(path)
 
 
-def _open_server(extra: str, class_name: str, scheme: str, rest: str, create: bool) -> Backend:
+def _is_missing(path: str) -> bool:
+    """Any other failure, such as a folder that may not be read, is left for the backend to explain."""
+    try:
+        os.stat(os.path.expanduser(path))  # noqa: PTH111, PTH116 - pathlib refuses a name such as ~draft.db.
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _open_server(extra: str, scheme: str, rest: str, create: bool) -> Backend:
     """A server's module is named after its extra."""
     try:
-        from_url: Callable[..., Backend] = resolve_name(f"wellkept.storage.{extra}:{class_name}.from_url")
+        from_url: Callable[[str, bool], Backend] = resolve_name(f"wellkept.storage.{extra}.backend:from_url")
     except ImportError as error:
         raise missing_extra(f"{scheme}://", extra) from error
-    return from_url(f"{scheme}://{rest}", create=create)
+    return from_url(f"{scheme}://{rest}", create)
 
 
 # Each opener takes the scheme, what follows "://" and `create`, and imports its backend only when called.
 _SCHEMES: dict[str, Callable[[str, str, bool], Backend]] = {
     "memory": _open_memory,
     "sqlite": _open_sqlite,
-    **dict.fromkeys(["postgresql", "postgres"], partial(_open_server, "postgres", "PostgresBackend")),
-    **dict.fromkeys(["redis", "rediss"], partial(_open_server, "redis", "RedisBackend")),
-    "dynamodb": partial(_open_server, "dynamodb", "DynamoDBBackend"),
+    **dict.fromkeys(["postgresql", "postgres"], partial(_open_server, "postgres")),
+    **dict.fromkeys(["redis", "rediss"], partial(_open_server, "redis")),
+    "dynamodb": partial(_open_server, "dynamodb"),
 }

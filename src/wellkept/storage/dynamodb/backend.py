@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any
 from urllib.parse import parse_qsl
 
 import boto3
@@ -83,18 +83,6 @@ class DynamoDBBackend:
         except BaseException:
             self.close()
             raise
-
-    @classmethod
-    def from_url(cls, url: str, create: bool = True) -> Self:
-        # Not urlsplit: an ARN is no host, and "#", which prefixes often hold, starts no fragment here.
-        table, _, query = url.strip().partition("://")[2].partition("?")
-        pairs = parse_qsl(query, keep_blank_values=True)
-        options: dict[str, Any] = dict(pairs)
-        if len(options) < len(pairs) or options.keys() - _URL_OPTIONS:
-            raise InvalidInput(f"A DynamoDB URL takes these options, once each: {', '.join(_URL_OPTIONS)}.")
-        with suppress(KeyError, ValueError):
-            options["timeout"] = float(options["timeout"])
-        return cls(table.removesuffix("/"), create=create, **options)
 
     def get(self, partition: str, keys: Sequence[str]) -> dict[str, Row]:
         check_open(self._closed)
@@ -202,3 +190,15 @@ class DynamoDBBackend:
                         "DynamoDB's region or endpoint is malformed. They look like eu-west-1 and https://host."
                     ) from None
             return self._client
+
+
+def from_url(url: str, create: bool) -> DynamoDBBackend:
+    # Not urlsplit: an ARN is no host, and "#", which prefixes often hold, starts no fragment here.
+    table, _, query = url.strip().partition("://")[2].partition("?")
+    pairs = parse_qsl(query, keep_blank_values=True)
+    options: dict[str, Any] = dict(pairs)
+    if len(options) < len(pairs) or options.keys() - _URL_OPTIONS:
+        raise InvalidInput(f"A DynamoDB URL takes these options, once each: {', '.join(_URL_OPTIONS)}.")
+    with suppress(KeyError, ValueError):
+        options["timeout"] = float(options["timeout"])
+    return DynamoDBBackend(table.removesuffix("/"), create=create, **options)

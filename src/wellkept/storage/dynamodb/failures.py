@@ -10,7 +10,7 @@ from botocore import exceptions as aws
 
 from wellkept.errors import StoreError, StoreUnavailable, WellkeptError
 from wellkept.storage.dynamodb.layout import Layout
-from wellkept.storage.steps import conflict
+from wellkept.storage.steps import NoStore, conflict
 
 CAUGHT = (aws.ClientError, aws.BotoCoreError)
 COMMIT = "transact_write_items"
@@ -38,7 +38,7 @@ _PERMISSIONS = {
 }
 
 
-class NoTable(StoreError):
+class NoTable(NoStore):
     """The table does not exist, or is still being made."""
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import psycopg
 from psycopg.rows import tuple_row
 
-from wellkept.errors import InvalidInput, StoreError
+from wellkept.errors import InvalidInput
 from wellkept.storage.port import Delete, Expect, Page, Put, Row, Write, check_limits
 from wellkept.storage.postgres import failures
 from wellkept.storage.postgres.pool import Pool
 from wellkept.storage.postgres.statements import RISKY_SETTINGS, Statements
 from wellkept.storage.remote import DEFAULT_NAME, ServerURL, translated, warn_of_loss
-from wellkept.storage.steps import check_open, conflict, page_of
+from wellkept.storage.steps import check_open, conflict, no_store, page_of
 
 _POOL_SIZE = 10
 
@@ -35,23 +35,12 @@ class PostgresBackend:
             self._sql = Statements(table)
             if not self._exists():
                 if not create:
-                    raise StoreError(f"PostgreSQL has no store in the table {table}. Run `wellkept init`.")
+                    raise no_store(f"in PostgreSQL's table {table}")
                 self._create()
             warn_of_loss("PostgreSQL", [f"{name} = on" for (name,) in self._query(RISKY_SETTINGS)])
         except BaseException:
             self.close()
             raise
-
-    @classmethod
-    def from_url(cls, url: str, *, create: bool = True) -> Self:
-        parts = ServerURL(url, "table", "pool_size")
-        size = int(parts.number("pool_size", _POOL_SIZE, least=1))
-        pool = translated(
-            lambda: Pool(parts.for_driver, size=size, timeout=parts.timeout),
-            (psycopg.Error, ValueError),
-            failures.bad_url,
-        )
-        return cls(pool, table=parts.options.get("table", DEFAULT_NAME), create=create)
 
     def get(self, partition: str, keys: Sequence[str]) -> dict[str, Row]:
         return {found[0]: Row(*found) for found in self._query(self._sql.get, list(keys), partition)}
@@ -105,3 +94,14 @@ class PostgresBackend:
 
         check_open(self._closed)
         return translated(run, (psycopg.Error,), failures.explain)
+
+
+def from_url(url: str, create: bool) -> PostgresBackend:
+    parts = ServerURL(url, "table", "pool_size")
+    size = int(parts.number("pool_size", _POOL_SIZE, least=1))
+    pool = translated(
+        lambda: Pool(parts.for_driver, size=size, timeout=parts.timeout),
+        (psycopg.Error, ValueError),
+        failures.bad_url,
+    )
+    return PostgresBackend(pool, table=parts.options.get("table", DEFAULT_NAME), create=create)

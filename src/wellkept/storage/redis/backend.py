@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import Self
 
 from wellkept.errors import InvalidInput
 from wellkept.storage.port import Delete, Expect, Page, Put, Row, Write, check_limits
@@ -80,13 +79,6 @@ class RedisBackend:
             self.close()
             raise
 
-    @classmethod
-    def from_url(cls, url: str, *, create: bool = True) -> Self:
-        """`create` changes nothing, since Redis has no table to make."""
-        parts = ServerURL(url, "prefix")
-        link = Link(partial(connect, parts.for_driver, parts.timeout))
-        return cls(link, prefix=parts.options.get("prefix", DEFAULT_NAME))
-
     def get(self, partition: str, keys: Sequence[str]) -> dict[str, Row]:
         rows, _ = self._names(partition)
         found: dict[str, Row] = {}
@@ -125,6 +117,13 @@ class RedisBackend:
         check_open(self._closed)
         stem = f"{self._prefix}:{{{digest(partition)}}}"
         return f"{stem}:rows", f"{stem}:keys"
+
+
+def from_url(url: str, create: bool) -> RedisBackend:
+    """`create` changes nothing, since Redis has no table to make."""
+    parts = ServerURL(url, "prefix")
+    link = Link(partial(connect, parts.for_driver, parts.timeout))
+    return RedisBackend(link, prefix=parts.options.get("prefix", DEFAULT_NAME))
 
 
 def _arguments(write: Write, version: str) -> tuple[str, str, str, bytes]:
