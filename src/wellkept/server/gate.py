@@ -13,9 +13,11 @@ from wellkept.server.keys import Grant
 from wellkept.server.problems import explained
 from wellkept.server.rates import Buckets
 from wellkept.server.unread import Takes, check_query
-from wellkept.values import MIB
+from wellkept.values import KIB, MIB
 
 MAX_BODY_BYTES = 32 * MIB
+MAX_HEAD_BYTES = 256 * KIB
+"""Room for several of the longest ids, which are 48 KiB once percent-encoded. uvicorn holds requests to it."""
 GRANT = "wellkept.grant"
 _GUARDED = ("/v1", "/mcp")
 

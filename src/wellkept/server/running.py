@@ -12,6 +12,7 @@ from fastapi import FastAPI
 from wellkept import Memory, WellkeptError
 from wellkept.handles.memory import Default
 from wellkept.server.app import service
+from wellkept.server.gate import MAX_HEAD_BYTES
 from wellkept.server.metrics import SHARED_FOLDER
 
 _SETTINGS = "WELLKEPT_SERVICE"
@@ -33,6 +34,7 @@ def run(db: str, *, host: str, port: int, workers: int, words_only: bool, rate: 
             port=port,
             workers=workers,
             access_log=False,  # A query holds ids and notes' paths.
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
 
