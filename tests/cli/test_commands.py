@@ -1,3 +1,4 @@
+import json
 import tempfile
 from pathlib import Path
 
@@ -5,9 +6,10 @@ import pytest
 
 from tests.cli.running import lines, said, save
 from wellkept import Memory
+from wellkept.agent import ScriptedModel
 from wellkept.cli import main
 
-READERS = [["recall", "bicycle"], ["context"], ["chats"], ["show", "monday"]]
+READERS = [["recall", "bicycle", "--preview"], ["context"], ["chats"], ["show", "monday"]]
 
 
 @pytest.fixture
@@ -52,6 +54,34 @@ def test_recall_searches_a_shared_space_only_when_asked(wellkept):
     assert wellkept.texts("recall", "shed", "--include", "handbook") == ["Bicycles go in the shed."]
 
 
+def test_a_shared_space_is_filled_read_exported_and_erased_as_a_user_is(wellkept):
+    team = ("--shared", "team")
+    wellkept("remember", "Owns a shed", "--user", "team")
+    id = wellkept.json("remember", "Bicycles go in the shed.", *team)["id"]
+    assert (
+        wellkept.texts("recall", "shed", *team)
+        == wellkept.texts("show", id, *team)
+        == ["Bicycles go in the shed."]
+    )
+    assert "Bicycles" in wellkept("export", *team).stdout
+    assert "has 'team'. Check --shared" in wellkept("erase", "--shared", "tean", code=3).stderr
+    assert "the shared space 'team'" in wellkept("erase", *team, input="y\n").stderr
+    assert [wellkept.json("stats", whose, "team")["memories"] for whose in ("--shared", "--user")] == [0, 1]
+
+
+def test_a_memory_may_be_pinned_and_given_an_end(wellkept):
+    id = wellkept.json("remember", "Is on leave", "--pinned", "--retention", "2 weeks")["id"]
+    [entry] = wellkept.json("show", id)
+    assert (entry["pinned"], entry["expires_at"] > entry["at"]) == (True, True)
+
+
+def test_context_filters_what_it_recalls_as_recall_does(wellkept, history):
+    wellkept("remember", "Rides a bicycle", "--metadata", '{"project": "a"}')
+    asked = ("context", "--where", '{"project": "a"}')
+    assert [each["text"] for each in wellkept.json(*asked)["recalled"]] == ["Rides a bicycle"]
+    assert wellkept.json(*asked, "--relevant-only")["recalled"] == []
+
+
 @pytest.mark.parametrize("format", ["openai", "responses", "anthropic"])
 def test_context_is_the_prompt_of_the_newest_chat(wellkept, history, format):
     output = wellkept("context", "--system", "Be brief.", "--format", format).stdout
@@ -65,7 +95,7 @@ def test_context_as_json_is_what_the_library_gives(wellkept, history):
     assert (printed["messages"], printed["tokens"]) == (expected.messages, expected.tokens)
 
 
-@pytest.mark.parametrize("args", [args for args in READERS if args[0] != "recall"])  # It counts accesses.
+@pytest.mark.parametrize("args", READERS)
 def test_a_reading_command_writes_nothing(wellkept, history, args):
     before = Path("store.db").read_bytes()
     wellkept(*args)
@@ -76,6 +106,12 @@ def test_a_reading_command_writes_nothing(wellkept, history, args):
 @pytest.mark.parametrize("db", ["new/store.db", "sqlite:///new/store.db"])
 def test_a_reading_command_creates_no_store(wellkept, args, db):
     assert "no store at new/store.db" in wellkept(*args, "--db", db, code=3).stderr
+    assert list(Path().iterdir()) == []
+
+
+def test_a_reading_command_creates_no_store_on_a_server_either(shared_url, wellkept):
+    for args in (["chats"], ["chats"], ["copy", shared_url, "new.db"]):
+        wellkept(*args, "--db", shared_url, code=3)
     assert list(Path().iterdir()) == []
 
 
@@ -132,3 +168,11 @@ def test_the_demo_recalls_the_answer_even_with_no_model_and_leaves_nothing(
 
 def test_the_demo_answers_another_question_as_json(wellkept):
     assert "knee" in wellkept.json("demo", "What about my knee?")["context"]["recalled"][0]["text"]
+
+
+def test_chat_prints_one_line_of_json_for_each_answer(wellkept, monkeypatch):
+    monkeypatch.setattr(
+        "wellkept.cli.commands.chat.OpenAIModel", lambda *_, **__: ScriptedModel(["One.", "Two."])
+    )
+    printed = wellkept("chat", "--model", "any", "--json", input="Hi\nAgain\n").stdout
+    assert [json.loads(line)["text"] for line in printed.splitlines()] == ["One.", "Two."]

@@ -28,6 +28,13 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         (["import", "."], 2, "is a directory"),
         (["import", "chat.jsonl", "--chat", ""], 2, "chat id is blank"),
         (["import", "-"], 2, "Pass --chat"),
+        (["remember", "x", "--retention", "soon"], 2, "30 days"),
+        (["remember", "x", "--shared", " "], 2, "name is blank"),
+        (["remember", "x", "--shared", "team", "--user", "ada"], 2, "Leave out --user"),
+        (["erase", "--whole-tenant", "--tenant", "acme", "--shared", "team"], 2, "Leave out --shared"),
+        (["copy", "a.db", "b.db", "--user", "ada"], 2, "Leave out --user"),
+        (["copy", "a.db", "b.db", "--tenant", "acme"], 2, "Leave out --tenant"),
+        (["serve", "--tenant", "acme"], 2, "Leave out --tenant"),
         (["recal", "x"], 2, "No such command"),
     ],
 )
@@ -38,6 +45,18 @@ def test_a_mistake_is_named_and_changes_nothing(wellkept, args, code, cause):
     assert "secret" not in result.stderr
     assert result.stdout == ""
     assert [path.name for path in Path().iterdir()] == ["chat.jsonl"]
+
+
+@pytest.mark.parametrize("name", ["db", "tenant", "user"])
+def test_an_empty_variable_is_not_taken_for_the_default(wellkept, name, tmp_path):
+    env = {
+        (variable := f"WELLKEPT_{name.upper()}"): "",
+        "HOME": str(tmp_path),
+        "XDG_DATA_HOME": str(tmp_path),
+    }
+    assert variable in wellkept("keys", "create", env=env, code=2).stderr
+    assert list(Path().iterdir()) == []
+    wellkept("keys", "create", f"--{name}", "given", env=env)
 
 
 def test_a_budget_too_small_for_the_question_is_refused(wellkept):

@@ -6,7 +6,7 @@ from tests.cli.running import save
 def test_a_note_is_written_edited_moved_recalled_and_deleted(wellkept):
     assert wellkept("notes", "write", "a.md", "red bicycle").stdout == "Wrote a.md (11 bytes).\n"
     wellkept("notes", "edit", "a.md", "red", "blue")
-    wellkept("notes", "move", "a.md", "things/a.md")
+    assert wellkept.json("notes", "move", "a.md", "things/a.md") == {"moved": True}
     assert wellkept("notes", "read", "things/a.md").stdout == "blue bicycle\n"
     assert [each["path"] for each in wellkept.json("notes")] == ["things/a.md"]
     assert wellkept.texts("recall", "bicycle") == ["blue bicycle"]

@@ -22,14 +22,14 @@ def defined(wellkept):
 
 
 def test_the_types_are_listed(wellkept):
-    assert wellkept("records").stdout.splitlines()[2].split() == ["userPrefs", "user", "6", "months"]
-    assert wellkept.json("records", "list")[0]["schema"]["properties"] == {"items": {"type": "integer"}}
+    assert wellkept("records", "types").stdout.splitlines()[2].split() == ["userPrefs", "user", "6", "months"]
+    assert wellkept.json("records", "types")[0]["schema"]["properties"] == {"items": {"type": "integer"}}
 
 
 def test_a_record_is_merged_projected_unset_and_deleted(wellkept):
     wellkept("records", "set", "userPrefs", '{"theme": "dark"}')
     wellkept("records", "set", "userPrefs", '{"font": {"size": 12, "face": "serif"}}')
-    assert wellkept.json("records", "get", "userPrefs", "font.size") == {"font": {"size": 12}}
+    assert wellkept.json("records", "get", "userPrefs", "font.size") == {"value": {"font": {"size": 12}}}
     assert json.loads(wellkept("records", "unset", "userPrefs", "font").stdout) == {"theme": "dark"}
     wellkept("records", "get", "userPrefs", "--user", "bo", code=3)
     wellkept("records", "delete", "userPrefs")
@@ -39,7 +39,8 @@ def test_a_record_is_merged_projected_unset_and_deleted(wellkept):
 def test_a_session_record_takes_a_chat_and_namespaces_and_warns_of_a_mismatch(wellkept):
     which = ("--chat", "monday", "--namespace", "shop=north")
     assert "items" in wellkept("records", "set", "cart", '{"items": "two"}', *which).stderr
-    assert wellkept.json("records", "get", "cart", *which) == {"items": "two"}
+    assert wellkept.json("records", "get", "cart", *which) == {"value": {"items": "two"}}
+    assert [(each["key"], each["chat"]) for each in wellkept.json("records")] == [("cart", "monday")]
     wellkept("records", "get", "cart", "--chat", "monday", "--namespace", "shop=south", code=3)
 
 
@@ -52,6 +53,7 @@ def test_a_session_record_takes_a_chat_and_namespaces_and_warns_of_a_mismatch(we
         (["get", "userPref"], 3, "Did you mean userPrefs?"),
         (["get", "cart"], 2, "--chat"),
         (["get", "cart", "--chat", "c", "--namespace", "shop"], 2, "NAME=VALUE"),
+        (["get", "cart", "--chat", "c", "--namespace", "shop=a", "--namespace", "shop=b"], 2, "once"),
         (["define", "missing.yaml"], 2, "cannot be read"),
     ],
 )

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+from urllib.parse import urlencode, urlsplit
 
 import httpx2
 import pytest
@@ -44,9 +45,12 @@ def test_keys_are_made_listed_and_revoked_and_only_their_hashes_are_stored(wellk
     )
     assert whole["key"][-64:].encode() not in Path("store.db").read_bytes()
     assert whole["key"] not in wellkept("keys", "list", "--json").stdout
+    assert [each["id"] for each in wellkept.json("keys", "--user", "ada")] == [limited["id"]]
+    wellkept("keys", "revoke", whole["id"], "--tenant", "other", code=3)
     wellkept("keys", "revoke", whole["id"])
     wellkept("keys", "revoke", whole["id"], code=3)
     assert [each["id"] for each in wellkept.json("keys", "list")] == [limited["id"]]
+    assert len(wellkept("keys", "create").stderr.splitlines()) == 2
 
 
 def test_two_workers_that_are_stopped_under_load_lose_no_acknowledged_write(tmp_path, open_memory):
@@ -123,6 +127,16 @@ def test_mcp_is_served_under_the_same_keys(served):
         asyncio.run(use(keys.create(tenant="mcp", user="bo")[0], "?user=ada", "recall", {"query": "kayak"}))
     assert "another user" in repr(refusal.value)
     assert [entry.text for entry in memory.user("ada", tenant="mcp").memories()] == ["Owns a kayak"]
+
+
+def test_the_longest_ids_pass_when_a_request_arrives_in_pieces(served):
+    address, keys, _ = served
+    query = urlencode(dict.fromkeys(["user", "chat"], "😀" * 4096))
+    with socket.create_connection(("127.0.0.1", urlsplit(address).port)) as link:
+        link.sendall(f"GET /v1/messages?{query} HTTP/1.1\r\nHost: here\r\n".encode())
+        httpx2.get(f"{address}/healthz", trust_env=False)  # By its answer, the first piece has been read.
+        link.sendall(f"Authorization: Bearer {keys.create()[0]}\r\n\r\n".encode())
+        assert link.recv(12) == b"HTTP/1.1 200"
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """What the commands that delete have in common: asking first, and saying what went."""
 
+import re
 import sys
 from dataclasses import asdict
 
@@ -7,9 +8,8 @@ import click
 
 from wellkept import InvalidInput, Removed
 from wellkept.cli.exits import Exit
+from wellkept.cli.layout import counted
 from wellkept.cli.terminal import inert, note
-
-_SINGULAR = {"memories": "memory", "summaries": "summary"}
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
@@ -27,9 +27,8 @@ def confirm(question: str) -> None:
 
 
 def listed(removed: Removed) -> str:
-    counts = (
-        f"{number:,} {_SINGULAR.get(name, name.removesuffix('s')) if number == 1 else name}"
-        for name, number in asdict(removed).items()
-        if number
-    )
+    singular = {
+        re.sub("ies$", "y", name).removesuffix("s"): number for name, number in asdict(removed).items()
+    }
+    counts = (counted(number, noun) for noun, number in singular.items() if number)
     return ", ".join(counts) or "nothing"

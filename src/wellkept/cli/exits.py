@@ -8,6 +8,7 @@ from enum import IntEnum
 
 from wellkept.cli.terminal import note
 from wellkept.errors import BudgetExceeded, InvalidInput, NotFound, StoreUnavailable, WellkeptError
+from wellkept.storage.steps import NoStore
 
 
 class Exit(IntEnum):
@@ -23,6 +24,7 @@ _BY_ERROR = {
     InvalidInput: Exit.BAD_INPUT,
     BudgetExceeded: Exit.BAD_INPUT,
     NotFound: Exit.NOT_FOUND,
+    NoStore: Exit.NOT_FOUND,
     StoreUnavailable: Exit.UNAVAILABLE,
 }
 

@@ -1,58 +1,71 @@
 """One run of a subcommand: whose memory it works on, and how it answers."""
 
-import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import unquote
+from typing import Literal
 
-from wellkept import InvalidInput, Memory, NotFound, Space
+from wellkept import Memory, NotFound, Space
 from wellkept.checks import checked_id
 from wellkept.cli import terminal
 from wellkept.cli.layout import some_of
 from wellkept.cli.progress import AnnouncedEmbedder
+from wellkept.cli.stores import existing
 from wellkept.errors import missing_extra
 from wellkept.handles.memory import Default, Tenant
 
-_SQLITE_URL = re.compile(r"sqlite:///([^?]+)", re.IGNORECASE)
-_OTHER_URL = re.compile(r"..+:[/\\]")
+DEFAULT_USER = "default"
 
 
 @dataclass(frozen=True, slots=True)
 class Opened:
-    """An open store, seen as one user."""
+    """An open store, and the space that the command works on."""
 
     memory: Memory
     tenant: Tenant
     space: Space
+    kind: Literal["user", "shared space"]
 
     def shared(self, names: Iterable[str]) -> list[Space]:
         return [self.memory.shared(name, tenant=self.tenant) for name in names]
 
     def why_empty(self, otherwise: str) -> str:
-        """Explains an empty answer, whose usual cause is a mistaken --user or --tenant."""
-        users = self.memory.users(tenant=self.tenant)
-        if self.space.id in users:
-            return otherwise
-        tenant = "The default tenant" if self.tenant is Default.TENANT else f"The tenant {self.tenant!r}"
-        others = f"has {some_of(users, like=self.space.id)}" if users else "has no users"
-        return (
-            f"Nothing is stored for the user {self.space.id!r}. {tenant} {others}. Check --user and --tenant."
-        )
+        """Explains an empty answer, whose usual cause is a mistaken name or tenant."""
+        return self._why_absent() or otherwise
+
+    def check_present(self) -> None:
+        if reason := self._why_absent():
+            raise NotFound(reason)
 
     def no_chat(self, id: str | None) -> NotFound:
         if chats := [chat.id for chat in self.space.chats()]:
-            return NotFound(f"There is no chat {id!r}. This user has {some_of(chats, like=id or '')}.")
-        return NotFound(self.why_empty("This user has no chats. Add one with: wellkept import FILE"))
+            return NotFound(f"There is no chat {id!r}. This {self.kind} has {some_of(chats, like=id or '')}.")
+        return NotFound(self.why_empty(f"This {self.kind} has no chats. Add one with: wellkept import FILE"))
+
+    def _why_absent(self) -> str | None:
+        is_user = self.kind == "user"
+        names = (self.memory.users if is_user else self.memory.shared_names)(tenant=self.tenant)
+        if self.space.id in names:
+            return None
+        tenant = "The default tenant" if self.tenant is Default.TENANT else f"The tenant {self.tenant!r}"
+        others = some_of(names, like=self.space.id) or f"no {self.kind}s"
+        return (
+            f"Nothing is stored for the {self.kind} {self.space.id!r}. {tenant} has {others}. "
+            f"Check {'--user' if is_user else '--shared'} and --tenant."
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
     db: str
     tenant: str | None
-    user: str
+    named_user: str | None
+    shared: str | None
     json: bool
+
+    @property
+    def user(self) -> str:
+        return DEFAULT_USER if self.named_user is None else self.named_user
 
     @contextmanager
     def open(
@@ -61,12 +74,15 @@ class Invocation:
         """Only a command that adds something passes `create`. The model is loaded if and when it is needed."""
         user = checked_id(self.user, "user id")
         tenant = Default.TENANT if self.tenant is None else checked_id(self.tenant, "tenant")
-        if not create:
-            check_exists(self.db, "Check --db, or start one with: wellkept import FILE")
+        shared = None if self.shared is None else checked_id(self.shared, "shared space's name")
+        embedder = None if words_only else AnnouncedEmbedder()
         with Memory(
-            self.db, embedder=None if words_only else AnnouncedEmbedder(), background=background
+            self.db if create else existing(self.db), embedder=embedder, background=background
         ) as memory:
-            yield Opened(memory, tenant, memory.user(user, tenant=tenant))
+            if shared is None:
+                yield Opened(memory, tenant, memory.user(user, tenant=tenant), "user")
+            else:
+                yield Opened(memory, tenant, memory.shared(shared, tenant=tenant), "shared space")
 
     def answer(self, value: object, lines: Iterable[str]) -> None:
         """Prints `value` for a program, or `lines` for a person."""
@@ -82,26 +98,3 @@ def needing(extra: str) -> Iterator[None]:
         yield
     except ImportError:
         raise missing_extra("This command", extra) from None
-
-
-def check_exists(db: str, advice: str) -> None:
-    if path := _missing_file(db):
-        raise NotFound(f"There is no store at {path}. {advice}")
-
-
-def check_lasting(db: str) -> None:
-    if db.strip().lower() == "memory://":
-        raise InvalidInput("A memory:// store ends with this command. Give a file's path or a server's URL.")
-
-
-def _missing_file(db: str) -> str | None:
-    """Any URL but SQLite's is left for `Memory` to judge, and is never printed: it may hold a password."""
-    if found := _SQLITE_URL.fullmatch(db.strip()):
-        db = unquote(found[1])
-    elif _OTHER_URL.match(db):
-        return None
-    try:
-        os.stat(os.path.expanduser(db))  # noqa: PTH111, PTH116 - pathlib refuses a name such as ~draft.db.
-    except (FileNotFoundError, NotADirectoryError):
-        return db
-    return None

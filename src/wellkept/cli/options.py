@@ -1,30 +1,19 @@
 """The options that subcommands share."""
 
 import json
+import os
 from collections.abc import Callable
 from datetime import datetime
 from functools import wraps
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from wellkept.checks import checked_time
-from wellkept.cli.invocation import Invocation
+from wellkept.cli.invocation import DEFAULT_USER, Invocation
 from wellkept.entries.envelope import KINDS
 from wellkept.errors import InvalidInput
-
-KIND = click.Choice(KINDS, case_sensitive=False)
-
-words_only = click.option(
-    "--words-only",
-    is_flag=True,
-    envvar="WELLKEPT_WORDS_ONLY",
-    show_envvar=True,
-    help="Match by words alone, and neither load nor download the embedding model.",
-)
-include = click.option(
-    "--include", metavar="NAME", multiple=True, help="Also search this shared space. May be repeated."
-)
 
 
 def time(text: str) -> datetime:
@@ -44,34 +33,96 @@ def json_object(text: str) -> dict[str, Any]:
     return value
 
 
+KIND = click.Choice(KINDS, case_sensitive=False)
+
+words_only = click.option(
+    "--words-only",
+    is_flag=True,
+    envvar="WELLKEPT_WORDS_ONLY",
+    show_envvar=True,
+    help="Match by words alone, and neither load nor download the embedding model.",
+)
+include = click.option(
+    "--include", metavar="NAME", multiple=True, help="Also search this shared space. May be repeated."
+)
+shared = click.option("--shared", metavar="NAME", help="Work on this shared space, in place of a user.")
+where = click.option(
+    "--where", metavar="JSON", type=json_object, help="Recall only entries with this metadata."
+)
+relevant_only = click.option(
+    "--relevant-only",
+    is_flag=True,
+    help="Leave out what is merely the nearest, so that nothing may be recalled.",
+)
+system = click.option("--system", metavar="TEXT", help="The system text.")
+
+
+def budget(default: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "--budget",
+        metavar="TOKENS",
+        type=click.IntRange(1),
+        default=default,
+        show_default=True,
+        help="A prompt's largest size.",
+    )
+
+
 def _default_db() -> str:
     import platformdirs
 
     return str(platformdirs.user_data_path("wellkept", appauthor=False) / "memory.db")
 
 
-def _setting(name: str, metavar: str, help: str, **more: Any) -> click.Option:
-    variable = f"WELLKEPT_{name.upper()}"
-    return click.Option([f"--{name}"], metavar=metavar, envvar=variable, show_envvar=True, help=help, **more)
+class _Setting(click.Option):
+    """An option that the environment may give."""
+
+    def __init__(self, name: str, metavar: str, help: str, **more: Any) -> None:
+        self._variable = f"WELLKEPT_{name.upper()}"
+        super().__init__(
+            [f"--{name}"], metavar=metavar, envvar=self._variable, show_envvar=True, help=help, **more
+        )
+
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        """click takes an empty variable for none, so a script's unset id would reach the default user."""
+        if os.environ.get(self._variable) == "":
+            raise click.UsageError(f"{self._variable} is empty. Give it a value, or unset it.", ctx)
+        return super().resolve_envvar_value(ctx)
 
 
 COMMON = (
-    _setting(
+    _Setting(
         "db", "PATH", "The store's file or URL. By default, a file in your data folder.", default=_default_db
     ),
-    _setting("tenant", "ID", "The tenant that the user belongs to, if there are several."),
-    _setting("user", "ID", "Whose memory it is.", default="default", show_default=True),
+    _Setting("tenant", "ID", "The tenant that the user belongs to, if there are several."),
+    _Setting("user", "ID", "Whose memory it is.", default=DEFAULT_USER, show_default=True),
     click.Option(["--json", "as_json"], is_flag=True, help="Print the answer as JSON."),
 )
 
 
+def refuse(*names: str, because: str) -> None:
+    """For common options that would seem to narrow a command, and do not. Their variables are passed over."""
+    for name in names:
+        if _source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"Leave out --{name}: {because}.")
+
+
+def _source(name: str) -> ParameterSource | None:
+    return click.get_current_context().get_parameter_source(name)
+
+
 def subcommand(name: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Makes a command that takes the common options, and is given them as its first argument."""
+    """Makes a command that takes the common options, and is given them and `shared` as its first argument."""
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
-        def run(db: str, tenant: str | None, user: str, as_json: bool, **own: object) -> None:
-            function(Invocation(db, tenant, user, as_json), **own)
+        def run(
+            db: str, tenant: str | None, user: str, as_json: bool, shared: str | None = None, **own: object
+        ) -> None:
+            if shared is not None:
+                refuse("user", because="--shared names another space")
+            named = None if _source("user") is ParameterSource.DEFAULT else user
+            function(Invocation(db, tenant, named, shared, as_json), **own)
 
         command = click.command(name)(run)
         command.params.extend(COMMON)

@@ -25,9 +25,9 @@ def print_lines(lines: Iterable[str]) -> None:
         print(inert(line))
 
 
-def print_json(value: object) -> None:
+def print_json(value: object, *, indent: int | None = 2) -> None:
     """In ASCII, which is inert and valid in any locale."""
-    print(json.dumps(value, indent=2, default=plain))
+    print(json.dumps(value, indent=indent, default=plain))
 
 
 def note(line: str) -> None:
@@ -39,9 +39,8 @@ def attached() -> Iterator[None]:
     """Spells out what the locale cannot encode, and shows the library's warnings."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    os.environ.setdefault(
-        "HF_HUB_VERBOSITY", "error"
-    )  # Our one warning says more than the hub's many retries.
+    # Our one warning says more than the hub's many retries.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     logger, handler = logging.getLogger("wellkept"), _Warnings()
     logger.addHandler(handler)
     try:

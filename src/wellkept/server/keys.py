@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass
 
 from wellkept import Memory
 from wellkept.checks import checked_id, checked_text
-from wellkept.entries import Address, Transaction
+from wellkept.entries import Address
 from wellkept.entries.snapshot import parse
-from wellkept.errors import NotFound
 from wellkept.storage.keys import key as row_key
 from wellkept.values import KIB, JSONObject
 
@@ -17,8 +16,7 @@ NO_KEYS = "This store has no keys yet, so every request is refused. Make one wit
 
 _ADDRESS = Address("", "store", "keys")
 _KEYS = row_key("key")
-_ID = re.compile(r"[0-9a-f]{12}")
-_SECRET = re.compile(rf"wk_({_ID.pattern})_[0-9a-f]{{64}}")
+_SECRET = re.compile(r"wk_([0-9a-f]{12})_[0-9a-f]{64}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,12 +71,7 @@ class Keys:
         return any(self._ledger.read().rows.scan(_KEYS, page=1))
 
     def revoke(self, key_id: str) -> None:
-        def decide(tx: Transaction) -> None:
-            if not (_ID.fullmatch(key_id) and tx.value(_row(key_id))):
-                raise NotFound("There is no key with that id. See them with: wellkept keys list")
-            tx.rows.delete(_row(key_id))
-
-        self._ledger.write(decide)
+        self._ledger.write(lambda tx: tx.rows.delete(_row(key_id)))
 
     def grant_for(self, secret: str) -> Grant | None:
         """It is read on every request, so a key that is revoked stops at once in every worker."""

@@ -32,15 +32,8 @@ from wellkept.cli.invocation import Invocation
 @click.option(
     "--chat", "id", metavar="ID", default="default", show_default=True, help="The chat to continue."
 )
-@click.option("--system", metavar="TEXT", help="The system text.")
-@click.option(
-    "--budget",
-    metavar="TOKENS",
-    type=click.IntRange(1),
-    default=4000,
-    show_default=True,
-    help="Each prompt's largest size.",
-)
+@options.system
+@options.budget(4000)
 @click.option("--summary", is_flag=True, help="Have the model keep a rolling summary of older turns.")
 @options.include
 @options.words_only
@@ -58,7 +51,7 @@ def command(
     """Talk to a model that remembers.
 
     Each line of input is a message, and end of input (Ctrl-D) leaves. The API key, if the server needs one, is
-    read from OPENAI_API_KEY.
+    read from OPENAI_API_KEY. With --json, each answer is one line.
     """
     client = OpenAIModel(model, base_url=base_url)
     agent = Agent(client, system=system, budget=budget)
@@ -89,7 +82,8 @@ def _lines() -> Iterator[str]:
 
 def _answer(run: Invocation, ask: Callable[..., Result]) -> None:
     if run.json:
-        terminal.print_json(ask())
+        terminal.print_json(ask(), indent=None)
+        sys.stdout.flush()
         return
     try:
         ask(on_text=_show)

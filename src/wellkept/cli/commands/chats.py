@@ -6,6 +6,7 @@ from wellkept.cli.terminal import note
 
 
 @options.subcommand("chats")
+@options.shared
 def command(run: Invocation) -> None:
     """List a user's chats, oldest first."""
     with run.open() as opened:

@@ -34,8 +34,7 @@ def _lines(report: CheckReport) -> Iterator[str]:
     if report.busy:
         yield f"Totals were not compared in {counted(report.busy, 'space')} being written to."
     verdict = "The store is sound." if report.ok else "The store is damaged. Restore a backup or an export."
-    entries = f"{report.entries:,} {'entry' if report.entries == 1 else 'entries'}"
-    yield f"Checked {entries} in {counted(report.spaces, 'space')}. {verdict}"
+    yield f"Checked {counted(report.entries, 'entry')} in {counted(report.spaces, 'space')}. {verdict}"
 
 
 def _described(problem: CheckProblem) -> str:

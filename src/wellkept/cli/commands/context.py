@@ -12,15 +12,8 @@ from wellkept.messages import Format
 
 @options.subcommand("context")
 @click.argument("chat", required=False)
-@click.option(
-    "--budget",
-    metavar="TOKENS",
-    type=click.IntRange(1),
-    default=2000,
-    show_default=True,
-    help="The prompt's largest size.",
-)
-@click.option("--system", metavar="TEXT", help="The system text.")
+@options.budget(2000)
+@options.system
 @click.option(
     "--query", metavar="TEXT", help="What to recall for. By default, the newest text that a person wrote."
 )
@@ -31,7 +24,10 @@ from wellkept.messages import Format
     show_default=True,
     help="Whose shape the messages take.",
 )
+@options.where
+@options.relevant_only
 @options.include
+@options.shared
 @options.words_only
 def command(
     run: Invocation, chat: str | None, budget: int, include: Sequence[str], words_only: bool, **wishes: Any

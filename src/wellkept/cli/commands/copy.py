@@ -1,15 +1,15 @@
 """`wellkept copy`."""
 
 from contextlib import ExitStack, closing
-from dataclasses import asdict
 
 import click
 
 from wellkept.archive.copying import copy_store
 from wellkept.cli import options
-from wellkept.cli.invocation import Invocation, check_exists, check_lasting
+from wellkept.cli.invocation import Invocation
 from wellkept.cli.layout import counted
 from wellkept.cli.progress import Progress
+from wellkept.cli.stores import check_lasting, existing
 from wellkept.storage.urls import open_backend
 
 
@@ -22,10 +22,10 @@ def command(run: Invocation, source: str, target: str) -> None:
     FROM and TO are paths or URLs. Stop whatever writes to FROM first. Every row is read back and compared, and
     TO cannot be opened until that is done. If the copy is interrupted, run it again and it resumes.
     """
-    check_exists(source, "Check FROM.")
+    options.refuse("tenant", "user", because="copy takes the whole store. For one user, use export")
     check_lasting(target)
     with ExitStack() as stack:
-        old = stack.enter_context(closing(open_backend(source, create=False)))
+        old = stack.enter_context(closing(existing(source)))
         new = stack.enter_context(closing(open_backend(target)))
         stages: dict[str, Progress] = {}
 
@@ -36,6 +36,4 @@ def command(run: Invocation, source: str, target: str) -> None:
 
         copied = copy_store(old, new, advance)
     rows, spaces = counted(copied.rows, "row"), counted(copied.spaces, "space")
-    run.answer(
-        asdict(copied), [f"The copy is complete: {rows} in {spaces} verified, {copied.written:,} written."]
-    )
+    run.answer(copied, [f"The copy is complete: {rows} in {spaces} verified, {copied.written:,} written."])

@@ -11,24 +11,25 @@ from wellkept.cli.layout import counted
 @options.subcommand("erase")
 @click.option("--whole-tenant", is_flag=True, help="Erase every user and shared space of the --tenant.")
 @deleting.yes
+@options.shared
 def command(run: Invocation, whole_tenant: bool, yes: bool) -> None:
-    """Remove a user whole, or a tenant. It asks first."""
+    """Remove a user or a shared space whole, or a tenant. It asks first."""
     if whole_tenant and run.tenant is None:
         raise InvalidInput("--whole-tenant needs --tenant. The default tenant's users are erased one by one.")
-    user_from = click.get_current_context().get_parameter_source("user")
-    if whole_tenant and user_from is click.core.ParameterSource.COMMANDLINE:
-        raise InvalidInput("--whole-tenant erases every user. Leave out either it or --user.")
+    if whole_tenant:
+        options.refuse("user", "shared", because="--whole-tenant erases every space")
     with run.open(words_only=True) as opened:
-        removed = (_erase_tenant if whole_tenant else _erase_user)(opened, ask=not yes)
+        removed = (_erase_tenant if whole_tenant else _erase_space)(opened, ask=not yes)
     run.answer(removed, [f"Erased {deleting.listed(removed)}."])
 
 
-def _erase_user(opened: Opened, *, ask: bool) -> Removed:
-    if opened.space.id not in opened.memory.users(tenant=opened.tenant):
-        raise NotFound(opened.why_empty("Nothing is stored for this user."))
+def _erase_space(opened: Opened, *, ask: bool) -> Removed:
+    opened.check_present()
     if ask:
         tenant = f" of the tenant {opened.tenant!r}" if isinstance(opened.tenant, str) else ""
-        deleting.confirm(f"Erase everything that is stored for the user {opened.space.id!r}{tenant}?")
+        deleting.confirm(
+            f"Erase everything that is stored for the {opened.kind} {opened.space.id!r}{tenant}?"
+        )
     return opened.space.erase()
 
 

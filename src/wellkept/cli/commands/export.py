@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from wellkept import InvalidInput, NotFound
+from wellkept import InvalidInput
 from wellkept.cli import options
 from wellkept.cli.invocation import Invocation
 from wellkept.cli.layout import counted
@@ -18,6 +18,7 @@ from wellkept.cli.progress import Progress
 @options.subcommand("export")
 @click.argument("file", metavar="[FILE]", default="-", type=click.Path(dir_okay=False, allow_dash=True))
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@options.shared
 def command(run: Invocation, file: str, force: bool) -> None:
     """Write all of a user's memory as JSON Lines, which import restores.
 
@@ -26,8 +27,7 @@ def command(run: Invocation, file: str, force: bool) -> None:
     if file != "-":
         _check_place(Path(file), force=force)
     with run.open(words_only=True) as opened, Progress("Exporting") as progress:
-        if opened.space.id not in opened.memory.users(tenant=opened.tenant):
-            raise NotFound(opened.why_empty("Nothing is stored for this user."))
+        opened.check_present()
         lines = (line.encode() for line in opened.space.export())
         if file == "-":
             sys.stdout.buffer.writelines(lines)

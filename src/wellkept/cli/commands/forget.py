@@ -14,6 +14,7 @@ from wellkept.cli.terminal import note
 @click.argument("ids", metavar="[ID...]", nargs=-1)
 @click.option("--mentions", metavar="SUBJECT", help="List every entry that names this, ask, and forget them.")
 @deleting.yes
+@options.shared
 def command(run: Invocation, ids: Sequence[str], mentions: str | None, yes: bool) -> None:
     """Delete entries, and all that was made from them.
 
@@ -24,7 +25,9 @@ def command(run: Invocation, ids: Sequence[str], mentions: str | None, yes: bool
     with run.open(words_only=True) as opened:
         removed = opened.space.forget(ids if mentions is None else _chosen(opened, mentions, ask=not yes))
         if not removed:
-            raise NotFound(opened.why_empty("This user has no such entry, so nothing was forgotten."))
+            raise NotFound(
+                opened.why_empty(f"This {opened.kind} has no such entry, so nothing was forgotten.")
+            )
     run.answer(removed, [f"Forgot {deleting.listed(removed)}."])
 
 

@@ -1,7 +1,8 @@
 """`wellkept init`."""
 
 from wellkept.cli import options
-from wellkept.cli.invocation import Invocation, check_lasting
+from wellkept.cli.invocation import Invocation
+from wellkept.cli.stores import check_lasting
 
 
 @options.subcommand("init")

@@ -12,6 +12,7 @@ from wellkept.cli.invocation import Invocation
 @options.subcommand("mcp")
 @click.option("--read-only", is_flag=True, help="Offer only the tools that change nothing.")
 @options.include
+@options.shared
 @options.words_only
 def command(run: Invocation, read_only: bool, include: Sequence[str], words_only: bool) -> None:
     """Serve a user's memory to an MCP client.

@@ -33,8 +33,11 @@ from wellkept.entries.envelope import SEARCHABLE
     "--type", type=click.Choice(sorted(SEARCHABLE), case_sensitive=False), help="Only this type of entry."
 )
 @click.option("--kind", type=options.KIND, help="Only this kind of entry.")
-@click.option("--where", metavar="JSON", type=options.json_object, help="Only entries with this metadata.")
+@options.where
+@options.relevant_only
+@click.option("--preview", is_flag=True, help="Count as no use of what is found, and so write nothing.")
 @options.include
+@options.shared
 @options.words_only
 def command(
     run: Invocation, query: Sequence[str], include: Sequence[str], words_only: bool, **filters: Any

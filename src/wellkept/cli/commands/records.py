@@ -14,24 +14,16 @@ from wellkept.cli.invocation import Invocation
 from wellkept.cli.terminal import note
 from wellkept.records.slots import SavedRecord
 from wellkept.records.types import home
-
-Pairs = Sequence[tuple[str, str]]
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise click.BadParameter("Write it as NAME=VALUE, such as project=atlas.")
-    return name, value
+from wellkept.server.namespaces import namespaces_of
 
 
 def _one_record(function: Callable[..., None]) -> Callable[..., None]:
     """The argument and the options that say which record is meant."""
     for add in (
+        options.shared,
         click.option(
             "--namespace",
             metavar="NAME=VALUE",
-            type=_pair,
             multiple=True,
             help="Fill a namespace. May be repeated.",
         ),
@@ -43,7 +35,18 @@ def _one_record(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @options.subcommand("list")
+@options.shared
 def list_(run: Invocation) -> None:
+    """List a user's records, scratchpads too."""
+    with run.open() as opened:
+        stored = opened.space.records()
+        if not stored:
+            note(opened.why_empty("No record is stored. For their types, run: wellkept records types"))
+    run.answer(stored, layout.entries(stored))
+
+
+@options.subcommand("types")
+def types(run: Invocation) -> None:
     """List the store's record types. --json includes their schemas."""
     with run.open() as opened:
         kinds = opened.memory.record_types()
@@ -73,7 +76,7 @@ def get(run: Invocation, fields: Sequence[str], **which: Any) -> None:
         value = record.get(fields or None)
     if value is None:
         raise _nothing_stored(which["name"])
-    run.answer(value, _lines(value))
+    run.answer({"value": value}, _lines(value))
 
 
 @options.subcommand("set")
@@ -106,17 +109,19 @@ def delete(run: Invocation, **which: Any) -> None:
 
 command = ListingGroup(
     "records",
-    commands=[list_, define, get, set_, unset, delete],
-    help="Work with structured state that a schema guards. With no command, list the types.",
+    commands=[list_, types, define, get, set_, unset, delete],
+    help="Work with structured state that a schema guards. With no command, list it.",
 )
 
 
 @contextmanager
-def _record(run: Invocation, name: str, chat: str | None, namespace: Pairs) -> Iterator[Record]:
+def _record(run: Invocation, name: str, chat: str | None, namespace: Sequence[str]) -> Iterator[Record]:
     with run.open() as opened:
         if chat is None and home(opened.memory.record_type(name)) == "session":
             raise click.UsageError(f"{name} belongs to a session. Name its chat with --chat.")
-        yield (opened.space if chat is None else opened.space.chat(chat)).record(name, **dict(namespace))
+        yield (opened.space if chat is None else opened.space.chat(chat)).record(
+            name, **namespaces_of(namespace)
+        )
 
 
 def _nothing_stored(name: str) -> NotFound:

@@ -7,6 +7,7 @@ import click
 
 from wellkept.cli import options, progress
 from wellkept.cli.invocation import Invocation
+from wellkept.entries.retention import checked_retention
 
 
 @options.subcommand("remember")
@@ -25,6 +26,11 @@ from wellkept.cli.invocation import Invocation
     help="The ISO 8601 time at which it became true. By default, now.",
 )
 @click.option("--metadata", metavar="JSON", type=options.json_object, help="Labels for recall's --where.")
+@click.option("--pinned", is_flag=True, help="Never evict it.")
+@click.option(
+    "--retention", metavar="SPAN", type=checked_retention, help='How long to keep it, such as "30 days".'
+)
+@options.shared
 @options.words_only
 def command(run: Invocation, text: Sequence[str], words_only: bool, **details: Any) -> None:
     """Keep a long-term memory."""

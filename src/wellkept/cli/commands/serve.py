@@ -3,22 +3,36 @@
 import click
 
 from wellkept.cli import options
-from wellkept.cli.invocation import Invocation, check_lasting, needing
+from wellkept.cli.invocation import Invocation, needing
+from wellkept.cli.stores import check_lasting
 from wellkept.cli.terminal import note
 from wellkept.server.keys import NO_KEYS, Keys
 from wellkept.server.rates import DEFAULT_RATE
 
 
 @options.subcommand("serve")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="The port to listen on."
+    "--host", metavar="ADDRESS", default="127.0.0.1", show_default=True, help="The address to listen on."
 )
 @click.option(
-    "--workers", type=click.IntRange(1), default=1, show_default=True, help="How many processes serve."
+    "--port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="The port to listen on.",
+)
+@click.option(
+    "--workers",
+    metavar="N",
+    type=click.IntRange(1),
+    default=1,
+    show_default=True,
+    help="How many processes serve.",
 )
 @click.option(
     "--rate",
+    metavar="N",
     type=click.IntRange(1),
     default=DEFAULT_RATE,
     show_default=True,
@@ -33,6 +47,7 @@ def command(
 
     Every request needs a key, which says whose memory it may use. See: wellkept keys
     """
+    options.refuse("tenant", "user", because="the whole store is served, and each key names its own")
     with needing("server"):
         from wellkept.server import running
 

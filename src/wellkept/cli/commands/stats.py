@@ -9,13 +9,14 @@ from wellkept.cli.terminal import note
 
 
 @options.subcommand("stats")
+@options.shared
 @options.words_only
 def command(run: Invocation, words_only: bool) -> None:
     """Count what a user's memory holds, and show what is recalled most."""
     with run.open(words_only=words_only) as opened:
         stats = opened.space.stats()
         if not stats.bytes:
-            note(opened.why_empty("This user has no entries."))
+            note(opened.why_empty(f"This {opened.kind} has no entries."))
     run.answer(stats, _lines(stats))
 
 

@@ -4,16 +4,20 @@ import sys
 import threading
 
 import click
-from click.core import ParameterSource
 
 from wellkept.cli import options
-from wellkept.cli.invocation import Invocation, check_lasting, needing
+from wellkept.cli.invocation import Invocation, needing
+from wellkept.cli.stores import check_lasting
 from wellkept.cli.terminal import note
 
 
 @options.subcommand("ui")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, help="The port to listen on. By default, a free one."
+    "--port",
+    metavar="N",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The port to listen on. By default, a free one.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @options.words_only
@@ -28,10 +32,9 @@ def command(run: Invocation, port: int, no_browser: bool, words_only: bool) -> N
         from wellkept.server.inspector.running import Listener
 
     check_lasting(run.db)
-    user_is_named = click.get_current_context().get_parameter_source("user") is not ParameterSource.DEFAULT
     with run.open(words_only=words_only) as opened:
         listener = Listener(opened.memory, tenant=run.tenant, port=port)
-        address = listener.address(run.user if user_is_named else None)
+        address = listener.address(run.named_user)
         run.answer({"url": address}, [address])
         sys.stdout.flush()
         note("The inspector is at that address. Press Ctrl+C to stop it.")
