@@ -1,9 +1,11 @@
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
+from functools import partial
 
 import pytest
 
 from tests.recall.toys import Toy, said, texts
+from wellkept import InvalidInput
 from wellkept.entries import Ground
 
 
@@ -97,3 +99,39 @@ def test_an_expired_entry_gives_up_its_place(ada, clock):
     ada._ledger.write(expire_tomorrow)
     clock.advance(days=1)
     assert texts(ada.recall("green tea", k=1, now="2000-01-01")) == ["Some tea, once"]
+
+
+@pytest.mark.parametrize(
+    ("when", "cities"),
+    [
+        ("in March", ["Ghent", "Lyon"]),
+        ("in 2024", ["Oslo", "Lyon"]),
+        ("in June", ["Lyon"]),
+        ("this year", ["Lyon"]),
+        ("today", ["Lyon"]),
+        ("", ["Lyon"]),
+    ],
+)
+@pytest.mark.parametrize("embedder", [None, Toy()], ids=["words", "vectors"])
+def test_a_question_about_the_past_finds_the_value_that_held_then(open_memory, url, embedder, when, cities):
+    ada = open_memory(url, embedder=embedder).user("ada")
+    for city, at in (("Oslo", "2020-02-01"), ("Ghent", "2025-01-05"), ("Lyon", "2026-06-01")):
+        ada.remember(f"Lives in {city}", key="home", at=at)
+    hits = ada.recall(f"Where did I live {when}?", now="2026-10-01")
+    assert [hit.text.split()[-1] for hit in hits] == cities
+
+
+@pytest.mark.parametrize(
+    ("as_of", "found"),
+    [("2026-03-15", 1), (date(2026, 3, 15), 1), ("2026-03-14", 0), ("2026-03-15T00:00", 0)],
+)
+def test_a_date_in_as_of_takes_in_its_whole_day(ada, as_of, found):
+    ada.remember("Bought a kayak", at="2026-03-15T09:00")
+    assert len(ada.recall("kayak", as_of=as_of)) == found
+
+
+@pytest.mark.parametrize("where", [{"n": {"$gt": 1}}, {"$or": [{"n": 1}]}])
+def test_an_operator_in_where_is_refused(ada, where):
+    for call in (partial(ada.recall, "kayak"), ada.memories, partial(ada.chat("c").context, budget=100)):
+        with pytest.raises(InvalidInput, match="no operators"):
+            call(where=where)

@@ -26,6 +26,7 @@ from wellkept.handles.scope import Scope
 from wellkept.handles.scribe import Scribe
 from wellkept.messages import Format, Message
 from wellkept.messages.costs import message_cost
+from wellkept.recall.query import checked_where
 from wellkept.records.templates import expanded
 from wellkept.telemetry import traced
 from wellkept.values import JSONObject
@@ -126,7 +127,7 @@ class Chat(Scope):
             preview=preview,
             sections=sections,
         )
-        ledgers, wanted = self._reach(include), checked_metadata(where, "where")
+        ledgers, wanted = self._reach(include), checked_where(where)
         with self._core.trails.retracing(self._ledger, self._log, request.budget) as snapshot:
             context = pack(
                 self._read(snapshot, preview=preview),

@@ -1,7 +1,8 @@
 """The handle on one user's memory, or on a shared space."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
 
 from wellkept.archive.spool import Source
 from wellkept.chat.log import ChatInfo, list_chats
@@ -37,6 +38,7 @@ from wellkept.longterm.scoring import Scoring
 from wellkept.longterm.stats import Stats
 from wellkept.messages.accepting import MAX_MESSAGE_BYTES
 from wellkept.recall import Hit, Query
+from wellkept.recall.query import checked_where
 from wellkept.telemetry import traced
 from wellkept.tooling import Tool
 from wellkept.values import MIB, JSONObject
@@ -157,7 +159,7 @@ class Space(Scope):
     ) -> list[Entry]:
         """Long-term memories, past values of keys included, in order of arrival. Filters are as in `recall`."""
         kinds = KINDS if kind is None else [checked_choice(kind, "kind", KINDS)]
-        wanted, paging = checked_metadata(where, "where"), Paging(after, limit, newest_first)
+        wanted, paging = checked_where(where), Paging(after, limit, newest_first)
         stored = self._ledger.read().listing(memories.ALL, paging)
         return paging.take(
             each for each in stored if each.kind in kinds and memories.matches(each.metadata, wanted)
@@ -204,8 +206,8 @@ class Space(Scope):
             text=checked_text(query, "The query", max_bytes=MAX_MESSAGE_BYTES),
             k=checked_count(k, "k"),
             now=None if now is None else checked_time(now, "now"),
-            as_of=None if as_of is None else checked_time(as_of, "as_of"),
-            where=checked_metadata(where, "where"),
+            as_of=None if as_of is None else _end_of(as_of),
+            where=checked_where(where),
             kind=None if kind is None else checked_choice(kind, "kind", KINDS),
             type=None if type is None else checked_choice(type, "type", SEARCHABLE),
             relevant_only=bool(relevant_only),
@@ -266,6 +268,14 @@ class Space(Scope):
 
     def _memory_text(self, text: str) -> str:
         return self._core.screen(checked_text(text, "A memory", max_bytes=MIB))
+
+
+def _end_of(as_of: datetime | str) -> datetime:
+    """A date takes in its whole day."""
+    moment = checked_time(as_of, "as_of")
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(str(as_of).strip()), time.max, UTC)
+    return moment
 
 
 def _ids_of(entries: str | Entry | Iterable[str | Entry]) -> list[str]:

@@ -43,6 +43,7 @@ class _Candidates:
         self._openers = self._entries["opener"][rows]
         self._held = self._times(match.owner, self._around[: _OWN + 1]) > 0
         self._coverage = self._held[_OWN] @ match.shares
+        self._relevance = np.maximum(self._coverage, match.meaning[rows])
 
     def words(self) -> Features:
         scores = np.sqrt(self._match.words[self._around])
@@ -100,8 +101,10 @@ class _Candidates:
         first, last = np.array(self._match.periods).T[:, :, None]
         day = self._entries["day"][self._rows]
         distance = np.maximum((first - day) / _DAYS_BEFORE, (day - last) / _DAYS_AFTER).clip(min=0)
+        # A key's earlier value is of the whole time that it held, as far as it bears on the query at all.
+        held = np.isin(self._rows, self._match.held_then) * np.sqrt(self._relevance)
         return {
-            "date.said_then": np.exp(-distance.min(axis=0)),
+            "date.said_then": np.maximum(np.exp(-distance.min(axis=0)), held),
             "date.speaks_of": self._match.speaks_of(self._rows),
         }
 
@@ -111,7 +114,7 @@ class _Candidates:
             "prior.slight": (1 - substance) * (1 - self._coverage) * ~self._kept,
             "prior.opens_chat": (self._around[_OWN - 1] == NOBODY) & ~self._kept,
             # A memory stands alone, so it is lent what the turns around a message this relevant would give.
-            "prior.stands_alone": self._kept * np.maximum(self._coverage, self._match.meaning[self._rows]),
+            "prior.stands_alone": self._kept * self._relevance,
             "prior.ends_asking": self._has(Cue.ENDS_ASKING),
             "prior.about_self": self._has(Cue.ABOUT_SELF) | self._kept,
         }

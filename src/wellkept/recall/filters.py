@@ -1,10 +1,12 @@
 """Which entries a query may see, and which it may return."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
 
 from wellkept.recall.analysis import choices, microseconds, name_label
+from wellkept.recall.dates import Period
 from wellkept.recall.query import Query
 from wellkept.recall.tables import Array, Table
 from wellkept.recall.words import NOBODY, WordIndex
@@ -16,7 +18,6 @@ def visible(entries: Table, query: Query, clock: datetime) -> Array:
     mask[NOBODY] = False
     if query.as_of:
         mask &= entries["at"] <= microseconds(query.as_of)
-    mask[_superseded(entries, mask)] = False
     if query.skip:
         mask &= ~np.isin(entries["seq"], list(query.skip))
     if query.skip_chat:
@@ -36,14 +37,17 @@ def wanted(words: WordIndex, query: Query) -> Array:
     return mask
 
 
-def _superseded(entries: Table, among: Array) -> Array:
-    """The rows whose key has a later value."""
+def superseded(entries: Table, among: Array, periods: Sequence[Period]) -> tuple[Array, Array]:
+    """The rows whose key has a later value, and whether each was the current one in any of these periods."""
     rows = entries["key"].nonzero()[0]
     if len(rows) < 2:
-        return rows[:0]
+        return rows[:0], np.zeros(0, bool)
     rows = rows[among[rows]]
     # The sort is stable, so a later arrival wins a tie.
     rows = rows[np.lexsort((entries["at"][rows], entries["key"][rows]))]
-    keys = entries["key"][rows]
-    earlier: Array = rows[:-1][keys[:-1] == keys[1:]]
-    return earlier
+    same_key = entries["key"][rows[:-1]] == entries["key"][rows[1:]]
+    earlier, later = rows[:-1][same_key], rows[1:][same_key]
+    held = np.zeros(len(earlier), bool)
+    for first, last in periods:
+        held |= (entries["day"][earlier] <= last) & (first < entries["day"][later])
+    return earlier, held

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Self
 
+from wellkept.checks import checked_metadata
 from wellkept.entries import Entry
+from wellkept.errors import InvalidInput
 from wellkept.values import JSONObject
 
 
@@ -25,6 +27,18 @@ class Query:
     """Entries of the first space to leave out, by `seq`."""
     skip_chat: str | None = None
     """A chat of the first space to leave out."""
+
+
+def checked_where(where: object) -> JSONObject:
+    """Other stores' operators would match nothing, in silence."""
+    wanted = checked_metadata(where, "where")
+    if any(
+        name.startswith("$") for each in (wanted, *wanted.values()) if isinstance(each, dict) for name in each
+    ):
+        raise InvalidInput(
+            'where has no operators. Give a value, or a list for any of several: {"n": [1, 2]}.'
+        )
+    return wanted
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
