@@ -151,3 +151,11 @@ def test_a_model_cannot_forget_a_record_by_its_id(ada, calls):
     ada.chat("c").scratchpad.set({"step": 2})
     calls(ada).refusal("forget", id=ada.records()[0].id)
     assert ada.chat("c").scratchpad.get() == {"step": 2}
+
+
+def test_a_forgotten_memory_does_not_come_back_through_the_call_that_made_it(ada):
+    model = ScriptedModel([ScriptedModel.call("remember", text="Plays the oboe"), "Noted."])
+    Agent(model, tools=ada.tools()).run(ada.chat("c"), "I am musical.")
+    [hit] = (each for each in ada.recall("oboe") if "oboe" in each.text)
+    ada.forget(hit)
+    assert ada.recall("oboe") == []

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 from wellkept.entries import Envelope
-from wellkept.messages import quotations
+from wellkept.messages import Message, quotations
 from wellkept.recall.blocks import Block
 from wellkept.recall.cues import cues
 from wellkept.recall.dates import Period, periods
@@ -20,6 +20,7 @@ NEVER = 2**63 - 1
 MAX_TERM_COUNT = 15
 _OPENING_CHARS = 2000
 _MAX_NAME_CHARS = 200
+_MEMORY_TOOLS = {"remember", "recall", "forget"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -55,7 +56,7 @@ _ATTRIBUTES = struct.Struct("<" + "".join(ATTRIBUTES.values()))
 
 def recallable(envelope: Envelope) -> bool:
     if envelope.type == "message" and (
-        envelope.message.role == "system" or quotations.held_by(envelope.message)
+        envelope.message.role == "system" or _is_about_memory(envelope.message)
     ):
         return False
     return envelope.searchable and bool(envelope.text.strip())
@@ -94,6 +95,14 @@ def name_label(name: str | None) -> int:
 
 def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def _is_about_memory(message: Message) -> bool:
+    """A model's use of its memory tools only repeats entries, and would go on doing so once they are forgotten."""
+    names = {call.name for call in message.calls}
+    return quotations.held_by(message) or (
+        bool(names) and names <= _MEMORY_TOOLS and not message.said.strip()
+    )
 
 
 def _attributes(envelope: Envelope) -> bytes:

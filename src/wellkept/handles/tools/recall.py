@@ -10,7 +10,7 @@ from wellkept.context.quoting import quote
 from wellkept.entries.envelope import SEARCHABLE
 from wellkept.handles.mirror import Mirror
 from wellkept.handles.notes.mounts import CompositeNotes
-from wellkept.messages import quotations, read
+from wellkept.messages import quotations
 from wellkept.recall import Hit
 from wellkept.tooling import Tool, ToolError
 
@@ -64,18 +64,11 @@ def _as_shown(hits: Iterable[Hit], space: "Space", notes: CompositeNotes) -> Ite
     """A note goes by its path among the mounts. One of the user's own that they do not offer is left out."""
     for hit in hits:
         if hit.type != "note":
-            if not _is_an_earlier_search(hit):
-                yield hit
+            yield hit
         elif path := notes._path_of(hit.id):
             yield replace(hit, path=path)
         elif space.get(hit.id) is None:
             yield hit
-
-
-def _is_an_earlier_search(hit: Hit) -> bool:
-    """The chat keeps this tool's own calls, which would match their query best of all."""
-    message = read(hit.message) if hit.message else None
-    return message is not None and not message.said and any(call.name == "recall" for call in message.calls)
 
 
 def _quoted(hits: list[Hit]) -> str:
