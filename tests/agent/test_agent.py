@@ -10,6 +10,7 @@ from tests.context import providers
 from wellkept import AsyncMemory, BudgetExceeded, InvalidInput, ModelError, NoHistory, TurnAdded, Window
 from wellkept.agent import Agent, ScriptedModel
 from wellkept.messages import estimate_tokens
+from wellkept.tooling import Tool
 
 call = ScriptedModel.call
 
@@ -285,3 +286,31 @@ def test_a_bad_run_is_refused_and_stores_nothing(ada, message, options):
 def test_an_impossible_agent_is_refused_when_it_is_made(options):
     with pytest.raises(InvalidInput):
         Agent(**{"model": ScriptedModel([])} | options)
+
+
+@pytest.mark.parametrize(
+    "option", [{"include": ["handbook"]}, {"where": {"n": {"$gt": 1}}}, {"records": [7]}]
+)
+def test_a_bad_option_is_refused_before_the_message_is_stored(ada, option):
+    with pytest.raises(InvalidInput):
+        Agent(ScriptedModel(["Hello."])).run(ada.chat("c"), "Hi", **option)
+    assert ada.chats() == []
+
+
+def test_an_option_that_is_an_iterator_lasts_for_every_step(memory, ada):
+    memory.shared("handbook").remember("Refunds take five days")
+    model = ScriptedModel([ScriptedModel.call("wait"), "Five days."])
+    agent = Agent(model, tools=[Tool.of(lambda: "Waited.", name="wait")])
+    agent.run(ada.chat("c"), "How long do refunds take?", include=map(memory.shared, ["handbook"]))
+    assert ["five days" in str(each) for each in model.prompts] == [True, True]
+
+
+def test_a_result_that_is_refused_as_a_secret_does_not_stop_the_chat(open_memory, url):
+    chat = open_memory(url, secrets="refuse").user("ada").chat("c")
+    tool = Tool.of(lambda: "4111 1111 1111 1111", name="card", read_only=True)
+    assert (
+        Agent(ScriptedModel([ScriptedModel.call("card"), "I cannot."]), tools=[tool])
+        .run(chat, "Which card?")
+        .text
+    )
+    assert "withheld" in chat.messages()[2]["content"]

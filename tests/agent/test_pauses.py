@@ -166,3 +166,33 @@ def test_forgetting_the_results_of_a_turn_does_not_run_its_calls_again(ada):
     agent.run(chat, "Send both parcels.")
     assert ada.forget(ada.mentions("Ghent")).messages == 2
     assert (agent.run(chat).text, len(sent)) == ("Done.", 2)
+
+
+@pytest.mark.parametrize("mistake", ["tools", "token", "include"])
+def test_a_mistake_in_resuming_leaves_the_pause_to_be_resumed(memory, ada, mistake):
+    refunds = []
+    tools = [Tool.of(lambda: refunds.append(7), name="refund", needs_approval=True)]
+    agent, chat = Agent(ScriptedModel([ScriptedModel.call("refund"), "Done."])), ada.chat("c")
+    pause = agent.run(chat, "A refund, please.", tools=tools).pause
+    right = {"token": pause.token, "approve": True, "tools": tools, "include": []}
+    wrong = {"tools": [], "token": pause, "include": [memory.user("bo")]}
+
+    with pytest.raises(InvalidInput, match=mistake):
+        agent.resume(chat, **right | {mistake: wrong[mistake]})
+
+    assert (agent.resume(chat, **right).text, refunds) == ("Done.", [7])
+
+
+def test_a_pause_holds_no_secret_of_a_question_or_an_approval(open_memory, url):
+    ada, seen = open_memory(url, secrets="redact").user("ada"), []
+    card = "4111 1111 1111 1111"
+    ask = Tool.of(lambda: Question(f"Is it {card}?"), name="ask")
+    pay = Tool.of(lambda: seen.extend(ada.export()), name="pay", needs_approval=True)
+    agent = Agent(ScriptedModel([*map(ScriptedModel.call, ["ask", "pay"]), "Done."]), tools=[ask, pay])
+
+    pause = agent.run(ada.chat("c"), "Pay it.").pause
+    assert pause.question == "Is it [redacted card number]?"
+    pause = agent.resume(ada.chat("c"), pause.token, reply="Yes.").pause
+    agent.resume(ada.chat("c"), pause.token, approve=True, reply=f"Use {card}")
+
+    assert "Use [redacted card number]" in "".join(seen)

@@ -5,6 +5,5 @@ from wellkept.agent.loop import Question, Result
 from wellkept.agent.openai_model import OpenAIModel
 from wellkept.agent.scripted import ScriptedModel
 from wellkept.handles.pauses import Pause
-from wellkept.tooling import Tool, ToolError
 
-__all__ = ["Agent", "OpenAIModel", "Pause", "Question", "Result", "ScriptedModel", "Tool", "ToolError"]
+__all__ = ["Agent", "OpenAIModel", "Pause", "Question", "Result", "ScriptedModel"]

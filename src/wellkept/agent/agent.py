@@ -1,14 +1,15 @@
 """The agent: its settings, and the ways into its loop."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 from wellkept.agent.loop import Loop, Result
 from wellkept.agent.waiting import Yielding
-from wellkept.checks import checked_callable, checked_count, checked_seconds, checked_text
+from wellkept.checks import checked_callable, checked_count, checked_id, checked_seconds, checked_text
 from wellkept.context import Context
 from wellkept.errors import BudgetExceeded, InvalidInput
 from wellkept.handles.aio import AsyncChat, AsyncSpace
@@ -127,7 +128,7 @@ class Agent:
         self,
         waiter: Waiter,
         chat: AnyChat,
-        begin: Callable[[Progress], None],
+        begin: Callable[[Loop], None],
         /,
         *,
         on_text: OnText | None = None,
@@ -147,7 +148,7 @@ class Agent:
             on_text=checked_callable(on_text, "on_text"),
             waiter=waiter,
         )
-        await waiter.store(partial(begin, loop.progress))
+        await waiter.store(partial(_begin, loop, begin, rehearse=bool(wishes)))
         return await loop.run()
 
 
@@ -158,21 +159,30 @@ def _handle(chat: AnyChat) -> Chat:
     return handle
 
 
-def _saying(message: str | JSONObject | None) -> Callable[[Progress], None]:
+def _begin(loop: Loop, begin: Callable[[Loop], None], *, rehearse: bool) -> None:
+    """A bad option is refused before anything is stored, or a token is spent."""
+    if rehearse:
+        with suppress(BudgetExceeded):  # That would be for the turn before.
+            loop.prompt(query="", preview=True)
+    begin(loop)
+
+
+def _saying(message: str | JSONObject | None) -> Callable[[Loop], None]:
     if message is None:
         return lambda _: None
     accepted = accept({"role": "user", "content": message} if isinstance(message, str) else message)
     if not read(accepted).is_human or (isinstance(message, str) and not message.strip()):
         raise InvalidInput("Give the agent some text or a user's message, or nothing to have it carry on.")
-    return lambda progress: progress.say(accepted)
+    return lambda loop: loop.progress.say(accepted)
 
 
-def _answering(token: str, approve: bool | None, reply: str | None) -> Callable[[Progress], None]:
+def _answering(token: str, approve: bool | None, reply: str | None) -> Callable[[Loop], None]:
+    checked_id(token, "pause's token")
     checked_text("" if reply is None else reply, "The reply", max_bytes=MIB)
-    return lambda progress: progress.resume(token, approve, reply)
+    return lambda loop: loop.progress.resume(token, approve, reply, [each.name for each in loop.tools])
 
 
-def _prompter(chat: Chat, tools: Toolbox, wishes: dict[str, Any]) -> Callable[[], Context]:
+def _prompter(chat: Chat, tools: Toolbox, wishes: dict[str, Any]) -> Callable[..., Context]:
     """Packs each prompt into what the tools' schemas leave of the budget."""
     if unknown := wishes.keys() - Options.__optional_keys__:
         raise InvalidInput(f"{min(unknown)} is not an option. Use {', '.join(Options.__annotations__)}.")
@@ -180,5 +190,6 @@ def _prompter(chat: Chat, tools: Toolbox, wishes: dict[str, Any]) -> Callable[[]
     room = checked_count(wishes["budget"], "The budget") - schemas
     if room < 1:
         raise BudgetExceeded(f"The tools' schemas alone take {schemas:,} tokens. Raise the budget.")
-    options: dict[str, Any] = wishes | {"budget": room}
+    lasting = {name: list(each) for name, each in wishes.items() if isinstance(each, Iterator)}
+    options: dict[str, Any] = wishes | lasting | {"budget": room}
     return partial(chat.context, **options)

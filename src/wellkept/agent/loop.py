@@ -39,7 +39,7 @@ class Result:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Loop:
     progress: Progress
-    prompt: Callable[[], Context]
+    prompt: Callable[..., Context]
     model: Model
     tools: Toolbox
     max_steps: int

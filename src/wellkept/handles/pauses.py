@@ -6,12 +6,12 @@ call waits for a person, a checkpoint that rests on the messages of its turn.
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from wellkept.chat.turns import steps_backwards, turns_backwards
 from wellkept.entries import Envelope, Ground, Snapshot, Transaction
-from wellkept.errors import InvalidInput, NotFound
+from wellkept.errors import InvalidInput, NotFound, SecretRefused
 from wellkept.handles.chat import Chat
 from wellkept.learning.facts import REPLY
 from wellkept.messages import ToolCall
@@ -25,6 +25,7 @@ INTERRUPTED = (
 )
 _OVERTAKEN = "This call did not run: the person wrote a new message first."
 _REFUSED = "This call did not run: the person refused it."
+_WITHHELD = "This call ran, but its result is withheld: it holds what looks like a secret."
 _PAUSE = "pause"
 
 
@@ -116,18 +117,23 @@ class Progress:
         """Records the result of the next call."""
         assert at.call
         call, words = at.call, at.checkpoint.get("approved")
-        self._write_at(at, lambda tx: self._answer(tx, call, text, words))
+        try:
+            self._write_at(at, lambda tx: self._answer(tx, call, text, words))
+        except SecretRefused:
+            self._write_at(at, lambda tx: self._answer(tx, call, _WITHHELD, words))
 
     def pause(self, at: Position, question: str | None = None) -> None:
+        screen = self._scribe.core.screen
+
         def decide(tx: Transaction) -> None:
             turn = next(turns_backwards(self._log.newest_first(tx)))
-            body = {"call": at.call_name, "token": secrets.token_hex(16), "question": question}
+            body = {"call": at.call_name, "token": secrets.token_hex(16), "question": screen(question)}
             self._log.attach(tx, _PAUSE, type="checkpoint", body=body, grounds=[Ground.on(turn)])
             tx.rows.delete(self._started)
 
         self._write_at(at, decide)
 
-    def resume(self, token: str, approve: bool | None, reply: str | None) -> None:
+    def resume(self, token: str, approve: bool | None, reply: str | None, tools: Collection[str]) -> None:
         """Spends the token and stores the person's answer, in one commit."""
 
         def decide(tx: Transaction) -> None:
@@ -138,8 +144,12 @@ class Progress:
                     "or its turn was forgotten."
                 )
             _check_answer(at.pause, approve, reply)
+            if approve and at.pause.tool not in tools:
+                raise InvalidInput(
+                    f"This run has no tool {at.pause.tool}. Pass resume the tools that run had."
+                )
             if approve and (old := self._log.attachment(tx, _PAUSE)):
-                body = at.checkpoint | {"approved": reply or ""}
+                body = at.checkpoint | {"approved": self._scribe.core.screen(reply or "")}
                 self._log.attach(tx, _PAUSE, type=old.type, body=body, grounds=old.grounds)
             else:
                 self._answer(tx, at.call, _REFUSED if approve is False else "", reply)
