@@ -28,7 +28,7 @@ from wellkept.events import HealthChanged, SummaryUpdated, TurnAdded
 from wellkept.handles.aio import AsyncChat, AsyncMemory, AsyncSpace
 from wellkept.handles.archiving import Restored
 from wellkept.handles.chat import Chat
-from wellkept.handles.memory import Memory
+from wellkept.handles.memory import DEFAULT_TENANT, Memory
 from wellkept.handles.notes import AsyncNotes
 from wellkept.handles.notes.mounts import CompositeNotes, Mount
 from wellkept.handles.notes.setup import MountSetup, NoteSetup
@@ -48,6 +48,7 @@ from wellkept.records.slots import SavedRecord
 from wellkept.records.types import Namespace, RecordType
 
 __all__ = [
+    "DEFAULT_TENANT",
     "AsyncChat",
     "AsyncMemory",
     "AsyncNotes",

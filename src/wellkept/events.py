@@ -9,8 +9,9 @@ from wellkept.values import JSONObject
 class Event:
     tenant: str | None
     """None for the default tenant."""
-    user: str
-    """The user's id, or the shared space's name."""
+    user: str | None
+    shared: str | None
+    """The user's id or the shared space's name. The other is None."""
     chat: str
 
 

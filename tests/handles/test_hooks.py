@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.talk import user
-from wellkept import AsyncMemory, InvalidInput, Memory, TurnAdded
+from wellkept import DEFAULT_TENANT, AsyncMemory, InvalidInput, Memory, TurnAdded
 
 
 @pytest.mark.parametrize("background", [True, False])
@@ -24,8 +24,8 @@ def test_sync_and_async_hooks_hear_of_each_append_once_and_in_order(open_memory,
         heard
         == awaited
         == [
-            TurnAdded("acme", "ada", "a", ids[0], [user("one")]),
-            TurnAdded("acme", "ada", "a", ids[1], [user("two")]),
+            TurnAdded("acme", "ada", None, "a", ids[0], [user("one")]),
+            TurnAdded("acme", "ada", None, "a", ids[1], [user("two")]),
         ]
     )
 
@@ -110,3 +110,16 @@ def test_a_slow_async_hook_is_logged(monkeypatch, caplog):
 
     asyncio.run(main())
     assert "dawdle took" in caplog.text
+
+
+def test_an_event_leads_back_to_its_own_space(open_memory):
+    memory, heard = open_memory("memory://"), []
+    memory.on(TurnAdded, heard.append)
+    for space in (memory.user("sales"), memory.shared("sales", tenant="acme")):
+        space.chat("c").append(user("Hello"))
+    memory.flush()
+    assert [(each.tenant, each.user, each.shared) for each in heard] == [
+        (None, "sales", None),
+        ("acme", None, "sales"),
+    ]
+    assert memory.user(heard[0].user, tenant=heard[0].tenant or DEFAULT_TENANT).get(heard[0].ids[0])

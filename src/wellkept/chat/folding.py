@@ -125,7 +125,7 @@ class Folder:
     def _save(self, ledger: Ledger, work: _Work, text: str) -> None:
         if ledger.write(lambda tx: summary.store_summary(work.chat, tx, work.base, work.turns, text)):
             old = work.base.text if work.base else None
-            self._emit(SummaryUpdated(*ledger.address.owner, work.chat.id, old, text))
+            self._emit(SummaryUpdated(*ledger.address.names, work.chat.id, old, text))
             self._advance(ledger, work.chat, Standing.after_success)
 
     def _settle(self, ledger: Ledger, chat: ChatLog) -> bool:
@@ -153,7 +153,7 @@ class Folder:
 
         before, after = ledger.write(decide)
         if after.health != before.health:
-            self._emit(HealthChanged(*ledger.address.owner, chat.id, before.health, after.health))
+            self._emit(HealthChanged(*ledger.address.names, chat.id, before.health, after.health))
         return after
 
 

@@ -44,6 +44,7 @@ class Default(Enum):
 
 E = TypeVar("E", bound=Event)
 Tenant = str | Default
+DEFAULT_TENANT = Default.TENANT
 
 
 class Memory:
@@ -155,10 +156,10 @@ class Memory:
         store.scrub()
         return removed
 
-    def erase_tenant(self, tenant: str) -> Removed:
+    def erase_tenant(self, tenant: Tenant) -> Removed:
         """Erases each of the tenant's users and shared spaces, and its application records."""
         store = self._core.store
-        spaces = store.spaces(checked_id(tenant, "tenant"))
+        spaces = store.spaces(_tenant_id(tenant))
         removed = sum((self._core.erase(store.ledger(each)) for each in spaces), Removed())
         store.scrub()
         return removed

@@ -105,7 +105,7 @@ class Scribe:
         result, added = self.core.write(self.ledger, lambda tx: (decide(tx), tx.added))
         if messages := [each for each in added if each.type == "message"]:
             ids, bodies = [each.id for each in messages], [each.body for each in messages]
-            self.core.hooks.emit(TurnAdded(*self.ledger.address.owner, self.log.id, ids, bodies))
+            self.core.hooks.emit(TurnAdded(*self.ledger.address.names, self.log.id, ids, bodies))
         return result
 
     def ask_for_summary(self, tx: Transaction) -> None:
