@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from wellkept import Memory
+from wellkept import Memory, RecordType
+from wellkept.agent.agent import Options
 from wellkept.cli import main
 from wellkept.server.app import service
 
@@ -33,8 +34,16 @@ HANDED_OUT = re.compile(
     "|(Schema)?Mismatch|Check(Report|Problem)|ImportReport|ImportedChat|Restored|(Tool)?Result|Pause|Retention"
     "|TurnAdded|SummaryUpdated|HealthChanged|BackendConformance"
 )
-# How the library itself makes a result, on classes whose other members are public.
-INTERNAL = {"Hit.of", "Removed.of", "Removed.of_counts", "Stats.of", "ToolResult.of", "ToolResult.failure"}
+# What only the library calls, on classes whose other members are public.
+INTERNAL = {
+    "DynamoDBBackend.after_fork",
+    "Hit.of",
+    "Removed.of",
+    "Removed.of_counts",
+    "Stats.of",
+    "ToolResult.of",
+    "ToolResult.failure",
+}
 
 
 def public_objects():
@@ -122,8 +131,17 @@ def _route_facts():
         yield from (f"JSON {name}.{field}" for field in schema.get("properties", ()))
 
 
+def _option_facts():
+    yield from (f"An agent's run takes {name}" for name in Options.__annotations__)
+    with Memory("memory://", embedder=None) as memory:
+        memory.define(RecordType("TYPE", schema={}))
+        for tool in memory.user("ada").tools():
+            yield f"The tool {tool.name} requires {tool.parameters.get('required', [])}"
+            yield from (f"The tool {tool.name} takes {name}" for name in tool.parameters["properties"])
+
+
 def facts():
-    return {*_python_facts(), *_command_facts(main, "wellkept"), *_route_facts()}
+    return {*_option_facts(), *_python_facts(), *_command_facts(main, "wellkept"), *_route_facts()}
 
 
 def recorded():
@@ -137,7 +155,21 @@ def _signature(name, function):
             spelled.append("*")
         starred |= each.kind in (each.KEYWORD_ONLY, each.VAR_POSITIONAL)
         spelled.append(_spelled(each))
-    return f"`{'async ' * inspect.iscoroutinefunction(function)}{name}({', '.join(spelled)})`"
+    call = f"{'async ' * inspect.iscoroutinefunction(function)}{name}({', '.join(spelled)})"
+    return f"`{call}{_returned(function)}`"
+
+
+def _returned(function):
+    """An adapter returns its framework's types, whose spelling changes with that framework's version."""
+    kind = inspect.signature(function).return_annotation
+    if (
+        inspect.isclass(function)
+        or kind in (None, inspect.Signature.empty)
+        or "integrations" in function.__module__
+    ):
+        return ""
+    text = kind if isinstance(kind, str) else inspect.formatannotation(kind)
+    return " -> " + re.sub(r"Optional\[(.*)\]", r"\1 | None", re.sub(r"\b(?:\w+\.)+|~", "", text))
 
 
 def _described(value):
@@ -152,9 +184,11 @@ def _class_blocks(name, cls):
         yield _signature(name, cls)
     yield _described(cls)
     if issubclass(cls, Exception):
-        yield "It is a " + " and a ".join(f"`{base.__name__}`" for base in cls.__bases__) + "."
+        yield "Derives from " + " and ".join(f"`{base.__name__}`" for base in cls.__bases__) + "."
     if name.startswith("Async") and cls.__module__.startswith("wellkept.handles"):
-        yield f"It has the members of `{name.removeprefix('Async')}`."
+        at_once = [f"`{each}`" for each, found in _members(cls) if not inspect.iscoroutinefunction(found)]
+        but = f", except for {', '.join(at_once)}" * bool(at_once)
+        yield f"It has the members of `{name.removeprefix('Async')}`, and each is awaited{but}."
         return
     members = dict(_members(cls))
     if attributes := [f"`{member}`" for member, found in members.items() if not inspect.isroutine(found)]:
@@ -179,7 +213,10 @@ def fresh_page():
         elif inspect.isfunction(value):
             blocks += [f"### {name}", _signature(name, value), _described(value)]
         else:
-            blocks += [f"### {name}", "A type, for annotations."]
+            blocks += [
+                f"### {name}",
+                f"Stands for {value.value}." if isinstance(value, Enum) else "A type, for annotations.",
+            ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

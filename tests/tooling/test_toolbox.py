@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -160,3 +161,13 @@ def test_tools_with_one_signature_share_neither_their_function_nor_their_schema(
     tool = made_for("Ada")
     assert list(tool.parameters["properties"]) == ["word", "times"]
     assert Toolbox([tool]).call("greet", {"word": "Hi"}).text == "Hi Ada"
+
+
+def test_an_async_tool_can_be_called_from_a_running_loop():
+    async def double(n: int) -> int:
+        return 2 * n
+
+    async def main():
+        return Toolbox([double]).call("double", {"n": 2})
+
+    assert asyncio.run(main()).text == "4"

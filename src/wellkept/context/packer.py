@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache
+from typing import Any
 
 from wellkept.chat.view import View
 from wellkept.context import recalling
@@ -20,7 +21,7 @@ from wellkept.messages.costs import cost
 from wellkept.messages.rendering import render
 from wellkept.messages.steps import Omission, Step
 from wellkept.recall import Hit
-from wellkept.values import JSONObject, digest
+from wellkept.values import digest
 
 _MAX_SUMMARY_LAG = 10
 """How many turns the summary in a prompt may be behind the newest before that alone is cause for a cut."""
@@ -30,7 +31,8 @@ _MAX_SUMMARY_LAG = 10
 class Context:
     """A prompt that is valid for its provider and within its budget."""
 
-    messages: list[JSONObject]
+    messages: list[Any]
+    """Dicts, typed so that each provider's SDK takes them as they are."""
     system: str
     """Anthropic's `system` parameter. In the other formats it is empty, and the text opens `messages`."""
     tokens: int

@@ -14,7 +14,7 @@ Twin = TypeVar("Twin")
 
 
 class Mirror(Generic[Handle]):
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, /) -> None:
         self._sync = handle
 
     def __repr__(self) -> str:

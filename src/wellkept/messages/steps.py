@@ -19,6 +19,7 @@ class Omission:
     """The message that it is part of, or None if it is not part of one."""
     what: str
     reason: str
+    """Both are for people to read, and their wording may change."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,12 @@
 """The shape of a language model. wellkept needs none, and never calls one while a write waits."""
 
 import asyncio
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from wellkept import messages
 from wellkept.errors import InvalidInput, ModelError
 from wellkept.models.waiting import Blocking, within
-from wellkept.values import JSONObject
 
 
 class Model(Protocol):
@@ -19,14 +17,7 @@ class Model(Protocol):
     the model then calls that with each piece of text as it arrives.
     """
 
-    def __call__(
-        self,
-        messages: list[JSONObject],
-        /,
-        *,
-        tools: Sequence[JSONObject] = (),
-        on_text: Callable[[str], object] | None = None,
-    ) -> object: ...
+    def __call__(self, messages: list[Any], /, *args: Any, **kwargs: Any) -> object: ...
 
 
 def ask(model: Model, instructions: str, material: str, *, timeout: float) -> str:

@@ -3,6 +3,8 @@
 import inspect
 import json
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -43,7 +45,9 @@ class Toolbox:
 
     def __init__(self, tools: Iterable[Tool | Callable[..., Any]] = ()) -> None:
         if not isinstance(tools, Iterable):
-            raise InvalidInput("tools must be a list of functions or Tools.")
+            raise InvalidInput(
+                "tools must be a list of functions or Tools. An async space's tools() is awaited."
+            )
         self._tools: dict[str, Tool] = {}
         for each in tools:
             tool = each if isinstance(each, Tool) else Tool.of(each)
@@ -59,14 +63,14 @@ class Toolbox:
     def __repr__(self) -> str:
         return f"<Toolbox {', '.join(self._tools)}>"
 
-    def definitions(self, format: str = "openai") -> list[JSONObject]:
+    def definitions(self, format: str = "openai") -> list[Any]:
         """The `tools` of a request to `openai` (Chat), `responses` or `anthropic`."""
         return [tool.definition(format) for tool in self]
 
     def call(self, name: str, arguments: object = None) -> ToolResult:
         """Runs a tool on JSON text or a dict. A mistake of the model's or a failure of the tool's is a result.
 
-        It asks for no approval. An async tool runs on an event loop of its own, so call this from a thread.
+        It asks for no approval. It waits for an async tool, which runs on an event loop of its own.
         """
         try:
             _, bound = self._bind(name, arguments)
@@ -74,7 +78,8 @@ class Toolbox:
             if inspect.iscoroutine(value):
                 import asyncio
 
-                value = asyncio.run(value)
+                with ThreadPoolExecutor(1) as aside:  # This thread may be running a loop already.
+                    value = aside.submit(copy_context().run, asyncio.run, value).result()
             return ToolResult.of(value)
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the model is told and can react.
             return ToolResult.failure(error)
