@@ -29,7 +29,7 @@ def run(tmp_path):
 
 def test_the_support_agent_keeps_two_shops_apart_and_erases_in_only_one(run):
     _, acme, globex, erasure = run("support_agent.py").split("\nada at ")
-    assert 'approves refund {"order": 7})\nagent: Order 7 is refunded.' in acme
+    assert "approves refund {'order': 7})\nagent: Order 7 is refunded." in acme
     assert "{'name': 'Ada', 'contact_by': 'email'}" in acme
     assert "only store credit.\n  (record: None)" in globex
     assert re.search(r"exported [1-9]", erasure)

@@ -1,23 +1,24 @@
 """A store and an export that format 1 wrote. They are never written again, and every version must open them whole."""
 
+import asyncio
 import gzip
 import json
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from tests.frozen.sample import LARGE, NUMBERS, TRANSCRIPT, WRITTEN_AT, letters
 from tests.talk import calls, result, user
 from wellkept import RollingSummary
 from wellkept.agent import Agent, ScriptedModel
+from wellkept.importers import import_file
 from wellkept.integrations.langgraph import WellkeptSaver, WellkeptStore
+from wellkept.integrations.penguiflow import WellkeptStateStore
 from wellkept.server.keys import Keys
 from wellkept.tooling import Tool
 
 HERE = Path(__file__).parent
 EXPORT = HERE / "format_1.jsonl.gz"
-WRITTEN_AT = datetime(2026, 3, 2, 9, 0, tzinfo=UTC)
-LARGE = "all work and no play " * 15_000
 
 
 @pytest.fixture
@@ -39,12 +40,14 @@ def ada(request, stored, open_memory):
     return restored
 
 
-def test_chats_are_whole(ada):
+def test_chats_are_whole(ada, tmp_path):
     assert [(chat.id, chat.messages) for chat in ada.chats()] == [
         ("monday", 4),
         ("branch", 2),
         ("long", 2),
-        ("refund", 2),
+        ("old/1", 1),
+        ("search", 2),
+        ("refund", 4),
     ]
     first = ada.chat("monday").entries()[0]
     assert (first.at.isoformat(), first.metadata) == ("2026-03-01T10:00:00+01:00", {"agent": "chef"})
@@ -57,14 +60,16 @@ def test_chats_are_whole(ada):
     assert ada.chat("monday").append(user("I own a kayak \ud83d"), idempotency_key="first") == [first.id]
     assert ada.chat("branch").entries()[0].id == first.id
     assert "locker is 418" in json.dumps(
-        ada.chat("long", policy=RollingSummary(turns=1)).context(budget=900, query="").messages
+        ada.chat("long", policy=RollingSummary(turns=1)).context(budget=900, query="", notes=True).messages
     )
+    (tmp_path / "old.json").write_text(TRANSCRIPT)
+    assert (import_file(ada, tmp_path / "old.json").skipped, ada.chats()[3].title) == (1, "Bees")
 
 
 def test_memories_notes_and_records_are_whole(ada):
     assert [entry.text for entry in ada.history("home")] == ["Lives in Ghent", "Lives in Lyon"]
     [boats] = ada.recall("boats")
-    assert (boats.pinned, boats.importance, boats.access_count, boats.expires_at.day) == (True, 5, 1, 9)
+    assert (boats.pinned, boats.importance, boats.access_count, boats.expires_at.day) == (True, 5, 3, 9)
     assert (ada.notes.read("plans/trip.md"), [each.path for each in ada.notes.list("plans")]) == (
         "Paddle north",
         ["plans/trip.md"],
@@ -74,7 +79,9 @@ def test_memories_notes_and_records_are_whole(ada):
         {"n": 1.0},
         {"step": 2},
     )
+    assert "Likes boats" in ada.chat("search").messages()[1]["content"]
     assert (ada.chat("monday").end().records, ada.forget(boats.sources).memories) == (1, 1)
+    assert "Likes boats" not in ada.chat("search").messages()[1]["content"]
 
 
 def test_a_pause_resumes_and_a_graphs_data_is_there(ada):
@@ -86,14 +93,38 @@ def test_a_pause_resumes_and_a_graphs_data_is_there(ada):
         == "Done."
     )
     assert WellkeptStore(ada).get(("facts",), "pet").value == {"text": "Has a cat"}
-    assert WellkeptSaver(ada).get({"configurable": {"thread_id": "t"}})["channel_values"]["n"] == 2
+    values = WellkeptSaver(ada).get({"configurable": {"thread_id": "t"}})["channel_values"]
+    assert (values["n"], values["text"]) == (2, NUMBERS)
+    assert asyncio.run(WellkeptStateStore(ada).load_memory_state("planner")) == {"turns": 3}
+
+
+def test_the_store_and_the_export_hold_the_same(stored, open_memory):
+    restored = open_memory("memory://", clock=lambda: WRITTEN_AT).user("ada")
+    restored.restore(exported_lines())
+    assert list(restored.export()) == list(stored.user("ada", tenant="acme").export())
+
+
+def test_what_the_index_holds_is_found_by_meaning(stored, open_memory, tmp_path):
+    ada = open_memory(tmp_path / "old.db", embedder=letters, clock=lambda: WRITTEN_AT).user(
+        "ada", tenant="acme"
+    )
+    ada.flush()
+    hit = ada.recall("Paddle north")[0]
+    assert (hit.path, "meaning" in hit.why) == ("plans/trip.md", True)
 
 
 def test_the_rest_of_the_store_is_whole(stored):
     assert stored.check().ok
-    assert (stored.users(), stored.users(tenant="acme")) == (["bo"], ["ada"])
+    assert (stored.users(), stored.users(tenant="acme")) == (["bo", "cy"], ["ada"])
     assert stored.shared("handbook", tenant="acme").recall("refunds")[0].text == "Refunds take five days"
     assert stored.user("ada", tenant="acme").record("config").get() == {"beta": True}
-    assert [(each.tenant, each.read_only) for each in Keys(stored).all()] == [("acme", True)]
+    assert {(each.tenant, each.user, each.read_only) for each in Keys(stored).all()} == {
+        ("acme", None, True),
+        (None, "bo", False),
+    }
+    assert (stored.user("bo").notes.read("a.md"), len(stored.user("cy").memories()[0].sources)) == (
+        "By HTTP",
+        2,
+    )
     assert [entry.text for entry in stored.user("bo").memories()] == ["Not yet indexed"]
     assert stored.user("bo").recall("indexed")

@@ -1,4 +1,8 @@
-"""Where a log may be divided: between turns, and between the steps within one."""
+"""Where a log may be divided: between turns, and between the steps within one.
+
+It looks only at neighbours, so it can read backwards and stop early. Pairing calls with their results by id, and
+repairing what does not pair, is left to `messages.steps`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, takewhile, tee
