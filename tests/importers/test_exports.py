@@ -55,7 +55,7 @@ def test_only_the_active_branch_of_a_regenerated_reply_is_imported(wellkept, cur
     }
     export = [chatgpt("c", current, a=node("root", "user", "Hi"), **tries)]
     report = wellkept.json("import", save("conversations.json", json.dumps(export)))
-    assert report["left_out"] == {"message that was edited or regenerated": 1}
+    assert report["left_out"] == {"other_branches": 1}
     assert wellkept.texts("show", "chatgpt/c") == ["Hi", kept]
     [chat] = wellkept.json("chats")
     assert (chat["title"], chat["started_at"]) == ("About c", "2023-11-14T22:13:20+00:00")
@@ -66,7 +66,7 @@ def test_three_chats_one_empty_imported_twice_are_two_and_a_later_export_adds_wh
     name = zipped(**{"conversations.json": json.dumps(export), "user.json": "{}"})
     assert wellkept.json("import", name)["added"] == 2
     again = wellkept.json("import", name)
-    assert (again["added"], again["left_out"]) == (0, {"conversation with no messages": 1})
+    assert (again["added"], again["left_out"]) == (0, {"empty_conversations": 1})
     export[0]["mapping"]["b"] = node("a", "assistant", "Hello again")
     assert wellkept.json("import", save("later.json", json.dumps(export, indent=1)))["added"] == 1
     assert [(chat["id"], chat["messages"]) for chat in wellkept.json("chats")] == [
@@ -182,10 +182,23 @@ def test_mem0_users_are_never_mixed_and_a_new_wording_becomes_current(wellkept):
     first = export("Lives in Ghent", "2025-01-01T00:00:00-08:00")
     assert "--from-user" in wellkept("import", first, code=2).output
     report = wellkept.json("import", first, "--user", "ada")
-    assert (report["memories"], report["left_out"]) == (1, {"memory of another user": 1})
-    assert wellkept.json("import", first, "--user", "ada")["skipped"] == 1
+    assert report == {"added": 1, "skipped": 0, "left_out": {"other_users_memories": 1}, "chats": []}
+    assert wellkept("import", first, "--user", "ada").stdout.splitlines() == [
+        "Added 0 memories.",
+        "Skipped 1 imported before.",
+        "Left out other users' memories: 1.",
+    ]
     wellkept("import", export("Lives in Lyon", "2026-01-01"), "--user", "ada")
     assert wellkept.texts("recall", "lives", "--user", "ada") == ["Lives in Lyon"]
+
+
+def test_added_and_skipped_each_count_both_messages_and_memories(wellkept):
+    name = save("both.json", json.dumps([plain("a"), {"id": "1", "memory": "Plays the oboe"}]))
+    reports = [wellkept.json("import", name) for _ in range(2)]
+    assert [(each["added"], each["skipped"]) for each in reports] == [(2, 0), (0, 2)]
+    assert reports[1]["chats"] == [{"id": "chatgpt/a", "added": 0, "skipped": 1}]
+    output = wellkept("import", name, "--user", "bo").stdout
+    assert output == "Added 1 message to the chat 'chatgpt/a'.\nAdded 1 memory.\n"
 
 
 @pytest.mark.parametrize("lost", [1, 2, 30])
@@ -245,6 +258,6 @@ def test_a_damaged_conversation_is_read_or_refused_and_never_crashes(data):
 def test_the_sample_exports_import_and_import_again_as_nothing(wellkept):
     files = [str(path) for path in sorted(SAMPLES.rglob("*.json"))]
     reports = [[wellkept.json("import", name) for name in files] for _ in range(2)]
-    assert all(report["added"] + report["memories"] for report in reports[0])
-    assert not any(report["added"] + report["memories"] for report in reports[1])
+    assert all(report["added"] for report in reports[0])
+    assert not any(report["added"] for report in reports[1])
     assert "Superseded answer." not in wellkept.texts("recall", "answer", "-k", "20")

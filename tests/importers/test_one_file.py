@@ -36,7 +36,7 @@ def test_of_several_peoples_memories_only_those_of_the_one_named_are_taken(ada, 
     file.write_text(json.dumps([{"id": who, "memory": f"Is {who}", "user_id": who} for who in ("bo", "cy")]))
     with pytest.raises(InvalidInput, match="from_user"):
         import_file(ada, file)
-    assert import_file(ada, file, from_user="cy").memories == 1
+    assert import_file(ada, file, from_user="cy").added == 1
     assert [entry.text for entry in ada.memories()] == ["Is cy"]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wellkept.importers import exports
 from wellkept.importers.exports import Said, a_list, an_object, as_text
-from wellkept.importers.found import Finding, Skipped
+from wellkept.importers.found import Finding, LeftOut
 from wellkept.values import JSONObject, digest
 
 _REASONING_TYPES = ("thoughts", "reasoning_recap")
@@ -20,7 +20,7 @@ def read(record: JSONObject, *, chat: str | None, times: bool) -> Iterator[Findi
     messages = {name: an_object(node.get("message")) for name, node in nodes.items()}
     parents = {name: node.get("parent") for name, node in nodes.items()}
     active = exports.branch(parents, _current(record, parents, messages))
-    yield from (exports.OTHER_BRANCH for name in messages.keys() - set(active) if messages[name])
+    yield from (LeftOut.OTHER_BRANCHES for name in messages.keys() - set(active) if messages[name])
     own_id = (
         record.get("conversation_id") or record.get("id") or digest(active[:2], record.get("create_time"))
     )
@@ -52,12 +52,12 @@ def _converted(messages: list[JSONObject]) -> Iterator[Said]:
         yield message, [converted]
 
 
-def _convert(message: JSONObject, last_call: str) -> JSONObject | Skipped:
+def _convert(message: JSONObject, last_call: str) -> JSONObject | LeftOut:
     content, role = an_object(message.get("content")), an_object(message.get("author")).get("role")
     if an_object(message.get("metadata")).get("is_visually_hidden_from_conversation"):
-        return Skipped("hidden message")
+        return LeftOut.HIDDEN_MESSAGES
     if content.get("content_type") in _REASONING_TYPES:
-        return exports.REASONING
+        return LeftOut.REASONING
     text = _text(content)
     if role == "assistant" and message.get("recipient") not in (None, "all"):
         call = exports.tool_call(f"call_{digest(message['id'])}", message["recipient"], text)
@@ -65,7 +65,7 @@ def _convert(message: JSONObject, last_call: str) -> JSONObject | Skipped:
     if role == "tool":
         return {"role": "tool", "tool_call_id": last_call, "content": text}
     if not text.strip():
-        return exports.EMPTY
+        return LeftOut.EMPTY_MESSAGES
     return {"role": role if role in ("user", "system") else "assistant", "content": text}
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from wellkept.importers import exports
 from wellkept.importers.exports import a_list, an_object, as_text
-from wellkept.importers.found import Finding, Skipped
+from wellkept.importers.found import Finding, LeftOut
 from wellkept.values import JSONObject, digest
 
 
@@ -16,9 +16,9 @@ def holds_conversation(record: JSONObject) -> bool:
 def read(record: JSONObject, *, chat: str | None, times: bool) -> Iterator[Finding]:
     messages = exports.objects_in(record["chat_messages"] or [], "chat_messages")
     active = _active(messages)
-    yield from [exports.OTHER_BRANCH] * (len(messages) - len(active))
+    yield from [LeftOut.OTHER_BRANCHES] * (len(messages) - len(active))
     own_id = record.get("uuid") or digest(record.get("name"), record.get("created_at"))
-    said = ((message, list(_converted(message)) or [exports.EMPTY]) for message in active)
+    said = ((message, list(_converted(message)) or [LeftOut.EMPTY_MESSAGES]) for message in active)
     yield from exports.conversation(chat or f"claude/{own_id}", record, record.get("name"), said, times=times)
 
 
@@ -34,7 +34,7 @@ def _active(messages: list[JSONObject]) -> list[JSONObject]:
     return [by_id[name] for name in exports.branch(parents, next(reversed(by_id)))]
 
 
-def _converted(message: JSONObject) -> Iterator[JSONObject | Skipped]:
+def _converted(message: JSONObject) -> Iterator[JSONObject | LeftOut]:
     """One message of the export holds a whole exchange with tools, which is several in a chat."""
     role = "user" if str(message.get("sender")).lower() in ("human", "user") else "assistant"
     texts: list[str] = []
@@ -43,7 +43,7 @@ def _converted(message: JSONObject) -> Iterator[JSONObject | Skipped]:
         blocks = dict(run)
         match kind:
             case "thinking":
-                yield from [exports.REASONING] * len(blocks)
+                yield from [LeftOut.REASONING] * len(blocks)
             case "tool_use":
                 ids = {f"call_{digest(message.get('uuid'), place)}": each for place, each in blocks.items()}
                 calls = [exports.tool_call(id, use.get("name"), use.get("input")) for id, use in ids.items()]

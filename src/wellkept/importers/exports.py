@@ -8,16 +8,12 @@ from typing import Any
 
 from wellkept.checks import checked_id
 from wellkept.errors import InvalidInput, LimitExceeded
-from wellkept.importers.found import MAX_TITLE_CHARS, NO_MESSAGES, Finding, Found, Skipped
+from wellkept.importers.found import MAX_TITLE_CHARS, Finding, Found, LeftOut
 from wellkept.importers.times import own_time
 from wellkept.messages import accept
 from wellkept.values import JSONObject, digest
 
-REASONING = Skipped("a model's reasoning")
-EMPTY = Skipped("empty message")
-OTHER_BRANCH = Skipped("message that was edited or regenerated")
-
-Said = tuple[JSONObject, list[JSONObject | Skipped]]
+Said = tuple[JSONObject, list[JSONObject | LeftOut]]
 """A message of the export, and what it becomes in the OpenAI Chat format."""
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -33,8 +29,8 @@ def conversation(
     for source, results in said:
         at = (own_time(source) if times else None) or at
         for part, message in enumerate(results):
-            checked = message if isinstance(message, Skipped) else _accepted(message)
-            if isinstance(checked, Skipped):
+            checked = message if isinstance(message, LeftOut) else _accepted(message)
+            if isinstance(checked, LeftOut):
                 yield checked
             else:
                 kept += 1
@@ -42,7 +38,7 @@ def conversation(
                     chat, digest(source.get("id") or source.get("uuid") or checked, part), checked, at, name
                 )
     if not kept:
-        yield NO_MESSAGES
+        yield LeftOut.EMPTY_CONVERSATIONS
 
 
 def branch(parents: Mapping[str, object], leaf: str) -> list[str]:
@@ -80,8 +76,8 @@ def objects_in(values: object, what: str) -> list[JSONObject]:
     return values
 
 
-def _accepted(message: JSONObject) -> JSONObject | Skipped:
+def _accepted(message: JSONObject) -> JSONObject | LeftOut:
     try:
         return accept(message)
     except LimitExceeded:
-        return Skipped("message over the limit of size")
+        return LeftOut.OVERSIZED_MESSAGES

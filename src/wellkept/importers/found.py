@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import Enum
 
 from wellkept.values import JSONObject
 
@@ -29,11 +30,17 @@ class FoundMemory:
     metadata: JSONObject
 
 
-@dataclass(frozen=True, slots=True)
-class Skipped:
-    reason: str
+class LeftOut(Enum):
+    """Why something is not imported. The names, in lower case, are public: they are the keys of a report."""
+
+    OTHER_BRANCHES = "messages that were edited or regenerated"
+    REASONING = "a model's reasoning"
+    HIDDEN_MESSAGES = "hidden messages"
+    EMPTY_MESSAGES = "empty messages"
+    OVERSIZED_MESSAGES = "messages over the limit of size"
+    EMPTY_CONVERSATIONS = "conversations with no messages"
+    EMPTY_MEMORIES = "empty memories"
+    OTHER_USERS_MEMORIES = "other users' memories"
 
 
-NO_MESSAGES = Skipped("conversation with no messages")
-
-Finding = Found | FoundMemory | Skipped
+Finding = Found | FoundMemory | LeftOut

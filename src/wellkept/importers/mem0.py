@@ -2,7 +2,7 @@
 
 from wellkept.checks import checked_id, checked_metadata, checked_text
 from wellkept.importers.exports import an_object
-from wellkept.importers.found import Finding, FoundMemory, Skipped
+from wellkept.importers.found import Finding, FoundMemory, LeftOut
 from wellkept.importers.times import time_in
 from wellkept.values import MIB, JSONObject
 
@@ -18,7 +18,7 @@ def read(record: JSONObject, *, times: bool) -> Finding:
     """Its id becomes its key, so that a later export's new wording is the current value of the same fact."""
     text = checked_text(record["memory"] or "", "A memory", max_bytes=MIB)
     if not text.strip():
-        return Skipped("empty memory")
+        return LeftOut.EMPTY_MEMORIES
     details = {name: record[name] for name in _DETAILS if record.get(name)}
     at = time_in(record, "updated_at" if record.get("updated_at") else "created_at") if times else None
     return FoundMemory(

@@ -12,7 +12,7 @@ from wellkept.entries.once import once_key
 from wellkept.errors import InvalidInput, StoreError
 from wellkept.handles.scribe import Imported
 from wellkept.handles.space import Space
-from wellkept.importers.found import Finding, Found, FoundMemory, Skipped
+from wellkept.importers.found import Finding, Found, FoundMemory, LeftOut
 from wellkept.values import MIB, JSONObject, digest, dumps, loads
 
 _BATCH_MESSAGES = 500
@@ -39,13 +39,13 @@ class ImportedChat:
 @dataclass(frozen=True, slots=True)
 class ImportReport:
     added: int
-    memories: int
-    """How many messages and how many memories are new."""
+    """How many messages and memories are new."""
     skipped: int
-    """How many of either had been imported before."""
+    """How many messages and memories had been imported before."""
     left_out: dict[str, int]
-    """How many things were not imported, for each reason."""
+    """How many things are never imported, for each reason that applied, such as `hidden_messages`."""
     chats: list[ImportedChat]
+    """Each chat's share of `added` and `skipped`. The rest are memories."""
 
 
 class Spool:
@@ -57,7 +57,7 @@ class Spool:
         self.messages = 0
         self.owners: Counter[str] = Counter()
         """How many memories each user of another system has."""
-        self._left_out: Counter[str] = Counter()
+        self._left_out: Counter[LeftOut] = Counter()
 
     def add(self, file: Iterable[Finding]) -> int:
         """Takes one file's findings and counts those kept. Each repeat of a message is one of its own."""
@@ -85,11 +85,10 @@ class Spool:
         chats = self._write_messages(space, advance)
         memories = self._write_memories(space, owners, advance) if owners else 0
         offered = sum(self.owners[each] for each in owners)
-        left_out = self._left_out + Counter({"memory of another user": self.owners.total() - offered})
-        added = sum(each.added for each in chats)
-        return ImportReport(
-            added, memories, self.messages - added + offered - memories, dict(left_out), chats
-        )
+        left_out = self._left_out + Counter({LeftOut.OTHER_USERS_MEMORIES: self.owners.total() - offered})
+        added = memories + sum(each.added for each in chats)
+        reasons = {reason.name.lower(): left_out[reason] for reason in LeftOut if reason in left_out}
+        return ImportReport(added, self.messages + offered - added, reasons, chats)
 
     def _write_messages(self, space: Space, advance: Callable[[int], None]) -> list[ImportedChat]:
         chats: dict[str, ImportedChat] = {}
@@ -127,8 +126,8 @@ class Spool:
                 ]
                 self._db.execute("INSERT INTO memories VALUES (?)", [dumps(record)])
                 self.owners[found.owner] += 1
-            case Skipped():
-                self._left_out[found.reason] += 1
+            case LeftOut():
+                self._left_out[found] += 1
 
     def _row(self, found: Found) -> JSONObject:
         record = [found.chat, found.title, found.at and found.at.isoformat(), found.message]

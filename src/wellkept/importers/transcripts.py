@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import count
 
 from wellkept.checks import checked_id
-from wellkept.importers.found import MAX_TITLE_CHARS, NO_MESSAGES, Finding, Found
+from wellkept.importers.found import MAX_TITLE_CHARS, Finding, Found, LeftOut
 from wellkept.importers.json_values import Place, Value
 from wellkept.importers.times import own_time, time_field
 from wellkept.messages import accept, read
@@ -31,7 +31,7 @@ class Transcript:
         chat = self._chat or _chat_id(self._stem, value.data, next(self._numbers))
         yield from _unwrap(value, _Conversation(chat, self._times))
         if not value.data["messages"]:
-            yield NO_MESSAGES
+            yield LeftOut.EMPTY_CONVERSATIONS
 
 
 class _Conversation:

@@ -15,6 +15,7 @@ from wellkept.cli.layout import counted
 from wellkept.cli.terminal import note
 from wellkept.errors import InvalidInput
 from wellkept.importers.files import read_file
+from wellkept.importers.found import LeftOut
 from wellkept.importers.spool import ImportReport, Spool
 
 
@@ -87,11 +88,13 @@ def _opened(name: str) -> Iterator["BufferedReader[RawIOBase]"]:
 
 def _summary(report: ImportReport) -> Iterator[str]:
     chats = report.chats
+    messages = sum(each.added for each in chats)
     if chats:
         where = f"the chat {chats[0].id!r}" if len(chats) == 1 else counted(len(chats), "chat")
-        yield f"Added {counted(report.added, 'message')} to {where}."
-    if report.memories or not chats:
-        yield f"Added {report.memories:,} {'memory' if report.memories == 1 else 'memories'}."
+        yield f"Added {counted(messages, 'message')} to {where}."
+    if (memories := report.added - messages) or not chats:
+        yield f"Added {memories:,} {'memory' if memories == 1 else 'memories'}."
     if report.skipped:
         yield f"Skipped {report.skipped:,} imported before."
-    yield from (f"Skipped {count:,}: {reason}." for reason, count in report.left_out.items())
+    for reason, count in report.left_out.items():
+        yield f"Left out {LeftOut[reason.upper()].value}: {count:,}."
