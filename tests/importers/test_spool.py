@@ -40,6 +40,24 @@ def test_two_conversations_in_one_chat_each_keep_what_both_said(ada):
     assert [each.text for each in ada.chat("log").entries()] == ["Tea?", "Thanks", "Coffee?", "Thanks"]
 
 
+TALKS = st.lists(st.sampled_from(["Hi", "Tea?", "Thanks"]).map(said), min_size=1, max_size=6)
+
+
+@given(TALKS, TALKS, st.booleans())
+def test_of_two_files_with_one_name_only_the_opening_that_they_share_is_not_stored_twice(one, other, at_once):
+    with Memory("memory://", embedder=None, background=False) as memory:
+        ada = memory.user("ada")
+        for files in [(one, other)] if at_once else [(one,), (other,)]:
+            bring(ada, *files)
+        shared = max(length for length in range(len(one) + 1) if one[:length] == other[:length])
+        assert ada.chat("log").messages() == one + other[shared:]
+
+
+def test_a_new_system_text_does_not_make_the_rest_of_a_file_new(ada):
+    bring(ada, [said("Be brief.", role="system"), said("Hi")])
+    assert bring(ada, [said("Be kind.", role="system"), said("Hi")]) == [(1, 1)]
+
+
 def test_dated_exports_that_overlap_add_each_message_once(ada):
     days = [said("Hello", at=f"2026-03-0{day}") for day in (1, 2, 3)]
     bring(ada, days[:2])

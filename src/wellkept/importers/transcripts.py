@@ -42,7 +42,7 @@ class _Conversation:
         self._times = times
         self._title: str | None = None
         self._at: datetime | None = None
-        self._opening: str | None = None
+        self._so_far: str | None = None
 
     def describe(self, wrapper: JSONObject) -> None:
         self._at = own_time(wrapper) if self._times else None
@@ -58,11 +58,15 @@ class _Conversation:
         return Found(chat, self._identity(message), message, self._at, self._title)
 
     def _identity(self, message: JSONObject) -> str:
-        """An undated "Thanks" may be any conversation's, so the message that opens this one counts too."""
+        """An undated "Thanks" may be any conversation's, so what leads up to it counts too.
+
+        That goes back to the last dated message, or else to the end of the opening system text, which often changes.
+        """
         content = digest(_in_key_order(message))
-        if self._opening is None and read(message).role != "system":
-            self._opening = content
-        return content if time_field(message) else digest(self._opening, content)
+        if self._so_far is None and read(message).role == "system":
+            return content
+        self._so_far = content if time_field(message) else digest(self._so_far, content)
+        return self._so_far
 
 
 def _is_wrapper(data: object) -> bool:

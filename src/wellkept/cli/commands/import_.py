@@ -47,6 +47,9 @@ def command(
     - is standard input. Every file is checked before anything
     is written. Importing a file again adds only what is new in it. A FILE that export wrote is restored
     whole, ids included.
+
+    Transcripts with the same file name go into one chat, one after the other, and messages with which both
+    open are stored once. To keep them apart, import each with its own --chat.
     """
     if chat is not None:
         checked_id(chat, "chat id")
