@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.cli.running import save
+from tests.cli.running import lines, said, save
 from wellkept import InvalidInput, Memory
 from wellkept.importers import json_values
 from wellkept.importers.files import read_file
@@ -218,6 +218,32 @@ def test_a_cut_zip_and_one_that_expands_too_far_are_refused(wellkept):
     assert "not a whole zip" in wellkept("import", save("cut.zip", whole[:-30]), code=2).output
 
 
+@pytest.mark.parametrize("packing", ["zipped", "indented", "in an array", "after a message"])
+def test_wellkepts_own_export_is_never_taken_for_a_transcript(wellkept, packing):
+    wellkept("remember", "Plays the oboe")
+    text = wellkept("export").stdout
+    values = [*map(json.loads, text.splitlines())]
+    name = {
+        "zipped": zipped(**{"ada.jsonl": text}),
+        "indented": save("a.json", "\n".join(json.dumps(each, indent=2) for each in values)),
+        "in an array": save("b.json", json.dumps(values)),
+        "after a message": save("c.json", lines(said("Hello")) + text),
+    }[packing]
+    assert "wellkept's own export" in wellkept("import", name, "--user", "bo", code=2).output
+
+
+def test_claude_results_find_their_calls_in_any_order_and_number(wellkept):
+    names = [str(number) for number in range(300)]
+    blocks = [{"type": "tool_use", "id": name, "name": name} for name in names]
+    blocks += [{"type": "tool_result", "tool_use_id": name, "content": name} for name in names[:1:-1]]
+    blocks += [{"type": "tool_result", "content": name} for name in names[:2]]
+    wellkept("import", save("c.json", json.dumps([{"uuid": "c", "chat_messages": [{"content": blocks}]}])))
+    asked, *results = stored("claude/c")
+    assert {each["tool_call_id"]: each["content"] for each in results} == {
+        each["id"]: each["function"]["name"] for each in asked["tool_calls"]
+    }
+
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
@@ -234,15 +260,42 @@ def test_an_array_reads_the_same_wherever_its_chunks_end(tmp_path_factory, items
         assert [value.data for value in json_values.read_values(stream, "a.json")] == items
 
 
+BLOCKS = [
+    {"type": "tool_use", "id": "t", "name": "a", "input": {}},
+    {"type": "tool_result", "tool_use_id": "t", "content": "c"},
+    {"type": "text", "text": "b"},
+]
+RECORDS = [
+    chatgpt("", a=node("root", "assistant", "Hello", id="a", recipient="python")) | {"create_time": None},
+    {
+        "name": "c",
+        "chat_messages": [{"uuid": "1", "sender": "human", "content": BLOCKS, "attachments": [{}]}],
+    },
+    {"id": "1", "memory": "a", "user_id": "ada", "created_at": None, "metadata": {}},
+    {"id": "1", "system": "Be brief.", "messages": [said("a", at=None)]},
+]
+
+
+def with_each_part_replaced(value, by):
+    for name in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        for part in (by, *with_each_part_replaced(value[name], by)):
+            copy = value.copy()
+            copy[name] = part
+            yield copy
+
+
+@pytest.mark.parametrize("odd", ["NaN", "1e999", "[" * 600 + "]" * 600], ids=["NaN", "infinite", "deep"])
+@pytest.mark.parametrize("record", RECORDS, ids=["chatgpt", "claude", "mem0", "wrapper"])
+def test_a_value_that_cannot_be_stored_is_passed_over_or_refused_wherever_it_stands(record, odd):
+    for each in with_each_part_replaced(record, "odd"):
+        text = json.dumps([each]).replace('"odd"', odd)
+        with suppress(InvalidInput):
+            assert list(read_file(io.BufferedReader(io.BytesIO(text.encode())), "a.json"))
+
+
 @given(st.data())
 def test_a_damaged_conversation_is_read_or_refused_and_never_crashes(data):
-    blocks = [{"type": "tool_use", "name": "a", "input": {}}, {"type": "text", "text": "b"}]
-    claude = {
-        "uuid": "c",
-        "chat_messages": [{"uuid": "1", "sender": "human", "content": blocks, "attachments": [{}]}],
-    }
-    record = data.draw(st.sampled_from([plain("a"), claude, {"id": "1", "memory": "a", "metadata": {}}]))
-    record = part = json.loads(json.dumps(record))
+    record = part = json.loads(json.dumps(data.draw(st.sampled_from(RECORDS))))
     while True:
         name = data.draw(st.sampled_from(list(part) if isinstance(part, dict) else range(len(part))))
         if not (part[name] and isinstance(part[name], dict | list)) or data.draw(st.integers(0, 3)) == 0:

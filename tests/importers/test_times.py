@@ -34,6 +34,11 @@ def test_an_unclear_time_is_refused_unless_times_are_ignored(wellkept, value):
     assert wellkept.json("import", "c.jsonl", "--ignore-times")["added"] == 2
 
 
+def test_a_time_that_is_mostly_spaces_is_refused(wellkept):
+    save("c.jsonl", lines(said("Hello", at=f"2026{' ' * 10**6}03")))
+    assert 'The field "at"' in wellkept("import", "c.jsonl", code=2).stderr
+
+
 def test_an_undated_message_takes_the_last_time_before_it(wellkept):
     messages = [said("a"), said("b", at="2026-03-02"), said("c", at=0)]
     wellkept("import", save("c.json", lines({"created_at": "2026-03-01", "messages": messages})))

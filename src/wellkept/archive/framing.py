@@ -12,7 +12,7 @@ from wellkept.values import MIB, JSONObject
 VERSION = 1
 MAX_LINE_BYTES = 128 * MIB
 
-_HEADER, _FOOTER = "wellkept_export", "end"
+HEADER, _FOOTER = "wellkept_export", "end"
 _AGAIN = "Nothing was restored. Use an unchanged copy of the export, or export again."
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 # JSON allows these as they are, but they break lines, act on a terminal, or have no form in UTF-8.
@@ -39,7 +39,7 @@ class _Seal:
 
 def framed(lines: Iterable[JSONObject]) -> Iterator[str]:
     seal = _Seal()
-    yield seal.add({"type": _HEADER, "version": VERSION})
+    yield seal.add({"type": HEADER, "version": VERSION})
     yield from map(seal.add, lines)
     yield _text(seal.footer())
 
@@ -47,7 +47,7 @@ def framed(lines: Iterable[JSONObject]) -> Iterator[str]:
 def is_export(start: bytes) -> bool:
     """Whether a file that starts with these bytes means to be an export."""
     try:
-        return bool(next(filter(None, map(_parsed, start.splitlines())), {}).get("type") == _HEADER)
+        return bool(next(filter(None, map(_parsed, start.splitlines())), {}).get("type") == HEADER)
     except InvalidInput:
         return False
 
@@ -111,8 +111,8 @@ def _parsed(text: object) -> JSONObject:
 
 
 def _check_header(line: JSONObject) -> None:
-    if line["type"] != _HEADER:
-        raise InvalidInput(f'This is not a wellkept export, which begins with {{"type": "{_HEADER}", ...}}.')
+    if line["type"] != HEADER:
+        raise InvalidInput(f'This is not a wellkept export, which begins with {{"type": "{HEADER}", ...}}.')
     if checked_count(line.get("version"), "The export's version") > VERSION:
         raise InvalidInput(
             f"The export has version {line['version']}, which is newer than the version {VERSION} that this "

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from wellkept.importers import exports
-from wellkept.importers.exports import Said, a_list, an_object, as_text
+from wellkept.importers.exports import Said, a_list, an_object, as_text, name_of
 from wellkept.importers.found import Finding, LeftOut
-from wellkept.values import JSONObject, digest
+from wellkept.values import JSONObject
 
 _REASONING_TYPES = ("thoughts", "reasoning_recap")
 _TEXT_FIELDS = ("title", "url", "text", "result", "summary", "user_profile", "user_instructions")
@@ -22,7 +22,7 @@ def read(record: JSONObject, *, chat: str | None, times: bool) -> Iterator[Findi
     active = exports.branch(parents, _current(record, parents, messages))
     yield from (LeftOut.OTHER_BRANCHES for name in messages.keys() - set(active) if messages[name])
     own_id = (
-        record.get("conversation_id") or record.get("id") or digest(active[:2], record.get("create_time"))
+        record.get("conversation_id") or record.get("id") or name_of(active[:2], record.get("create_time"))
     )
     said = _converted([{"id": name} | messages[name] for name in active if messages[name]])
     yield from exports.conversation(
@@ -60,7 +60,7 @@ def _convert(message: JSONObject, last_call: str) -> JSONObject | LeftOut:
         return LeftOut.REASONING
     text = _text(content)
     if role == "assistant" and message.get("recipient") not in (None, "all"):
-        call = exports.tool_call(f"call_{digest(message['id'])}", message["recipient"], text)
+        call = exports.tool_call(f"call_{name_of(message['id'])}", message["recipient"], text)
         return {"role": "assistant", "content": None, "tool_calls": [call]}
     if role == "tool":
         return {"role": "tool", "tool_call_id": last_call, "content": text}

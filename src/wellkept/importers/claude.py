@@ -1,12 +1,13 @@
 """Reads a conversation of Claude.ai's export."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from itertools import groupby
 
 from wellkept.importers import exports
-from wellkept.importers.exports import a_list, an_object, as_text
+from wellkept.importers.exports import a_list, an_object, as_text, name_of
 from wellkept.importers.found import Finding, LeftOut
-from wellkept.values import JSONObject, digest
+from wellkept.values import JSONObject
 
 
 def holds_conversation(record: JSONObject) -> bool:
@@ -17,7 +18,7 @@ def read(record: JSONObject, *, chat: str | None, times: bool) -> Iterator[Findi
     messages = exports.objects_in(record["chat_messages"] or [], "chat_messages")
     active = _active(messages)
     yield from [LeftOut.OTHER_BRANCHES] * (len(messages) - len(active))
-    own_id = record.get("uuid") or digest(record.get("name"), record.get("created_at"))
+    own_id = record.get("uuid") or name_of(record.get("name"), record.get("created_at"))
     said = ((message, list(_converted(message)) or [LeftOut.EMPTY_MESSAGES]) for message in active)
     yield from exports.conversation(chat or f"claude/{own_id}", record, record.get("name"), said, times=times)
 
@@ -38,30 +39,38 @@ def _converted(message: JSONObject) -> Iterator[JSONObject | LeftOut]:
     """One message of the export holds a whole exchange with tools, which is several in a chat."""
     role = "user" if str(message.get("sender")).lower() in ("human", "user") else "assistant"
     texts: list[str] = []
-    unanswered: list[tuple[object, str]] = []
+    waiting = _Waiting({})
     for kind, run in groupby(enumerate(_blocks(message)), lambda each: each[1].get("type")):
         blocks = dict(run)
         match kind:
             case "thinking":
                 yield from [LeftOut.REASONING] * len(blocks)
             case "tool_use":
-                ids = {f"call_{digest(message.get('uuid'), place)}": each for place, each in blocks.items()}
+                ids = {f"call_{name_of(message.get('uuid'), place)}": each for place, each in blocks.items()}
                 calls = [exports.tool_call(id, use.get("name"), use.get("input")) for id, use in ids.items()]
                 yield {"role": "assistant", "content": "\n".join(texts) or None, "tool_calls": calls}
-                texts, unanswered = [], [(use.get("id"), id) for id, use in ids.items()]
+                texts, waiting = [], _Waiting(ids)
             case "tool_result":
-                yield from (_result(block, unanswered) for block in blocks.values())
+                yield from map(waiting.answered_by, blocks.values())
             case _:
                 texts += filter(str.strip, map(_text, blocks.values()))
     if texts:
         yield {"role": role, "content": "\n".join(texts)}
 
 
-def _result(block: JSONObject, unanswered: list[tuple[object, str]]) -> JSONObject:
-    """It answers the call that it names, or else the first that waits, which it takes off the list."""
-    place = next((n for n, (own_id, _) in enumerate(unanswered) if own_id == block.get("tool_use_id")), 0)
-    call_id = unanswered.pop(place)[1] if unanswered else "unknown"
-    return {"role": "tool", "tool_call_id": call_id, "content": _text(block.get("content"))}
+class _Waiting:
+    """The calls that have no result yet, under the ids that the import gave them."""
+
+    def __init__(self, calls: dict[str, JSONObject]) -> None:
+        self._ids = OrderedDict.fromkeys(calls)
+        self._named = {as_text(calls[id].get("id")): id for id in reversed(calls)}
+
+    def answered_by(self, result: JSONObject) -> JSONObject:
+        """A result answers the call that it names, or else the first that waits."""
+        named = self._named.get(as_text(result.get("tool_use_id")), "")
+        call_id = named if named in self._ids else next(iter(self._ids), "unknown")
+        self._ids.pop(call_id, None)
+        return {"role": "tool", "tool_call_id": call_id, "content": _text(result.get("content"))}
 
 
 def _blocks(message: JSONObject) -> list[JSONObject]:

@@ -35,7 +35,7 @@ def conversation(
             else:
                 kept += 1
                 yield Found(
-                    chat, digest(source.get("id") or source.get("uuid") or checked, part), checked, at, name
+                    chat, name_of(source.get("id") or source.get("uuid") or checked, part), checked, at, name
                 )
     if not kept:
         yield LeftOut.EMPTY_CONVERSATIONS
@@ -60,6 +60,11 @@ def tool_call(call_id: str, name: object, arguments: object) -> JSONObject:
 def as_text(value: object) -> str:
     """Content of a type that is not known is kept as its JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def name_of(*fields: object) -> str:
+    """A digest of an export's fields, which may hold NaN."""
+    return digest(as_text(fields))
 
 
 def an_object(value: object) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from io import BufferedReader
 from pathlib import PurePath
 from typing import IO, Any
 
+from wellkept.archive.framing import HEADER
+from wellkept.errors import InvalidInput
 from wellkept.importers import archives, chatgpt, claude, mem0
 from wellkept.importers.found import Finding
 from wellkept.importers.json_values import Value, read_values
@@ -24,6 +26,11 @@ def _read_json(stream: IO[bytes], name: str, *, chat: str | None, times: bool) -
     transcript = Transcript(PurePath(name).stem, chat=chat, times=times)
     for value in _records(stream, name):
         record = value.data if isinstance(value.data, dict) else {}
+        if record.get("type") == HEADER:  # Its lines would pass for Responses items.
+            raise InvalidInput(
+                f"{value.place}: This begins wellkept's own export, which must be a file to itself, "
+                "unzipped and with one JSON object a line."
+            )
         reader = next((each for each in (chatgpt, claude) if each.holds_conversation(record)), None)
         if reader is None and not mem0.holds_memory(record):
             yield from transcript.read(value)

@@ -43,6 +43,8 @@ class Place:
             yield
         except InvalidInput as error:
             raise type(error)(f"{self}: {error}") from None
+        except RecursionError:
+            raise _too_deep(self) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +182,10 @@ def _not_json(place: Place, cause: str, column: int) -> InvalidInput:
     )
 
 
+def _too_deep(place: Place) -> LimitExceeded:
+    return LimitExceeded(f"{place}: This is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
 def _scan(
     text: str, start: int, place: Place, gap: re.Pattern[str], closers: tuple[str, ...] = ()
 ) -> Iterator[Value]:
@@ -199,8 +205,6 @@ def _parse(text: str, start: int, place: Place) -> tuple[Any, int]:
     except json.JSONDecodeError:
         raise
     except RecursionError:
-        raise LimitExceeded(
-            f"{place}: This is nested more than {MAX_DEPTH} levels deep. Flatten it."
-        ) from None
+        raise _too_deep(place) from None
     except ValueError:
         raise LimitExceeded(f"{place}: This holds an integer too long to read. Put it in quotes.") from None

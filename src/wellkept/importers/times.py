@@ -23,7 +23,7 @@ _FIELDS = (
 )
 _UNSET = (None, "", 0)
 _EPOCH = re.compile(r"\d{9,19}(\.\d+)?", re.ASCII)
-_NAMED_UTC = re.compile(r"\s*(UTC|GMT)$", re.IGNORECASE)
+_NAMED_UTC = re.compile(r"(UTC|GMT)$", re.IGNORECASE)
 # From 1973 to 5138, a count of seconds cannot be taken for one of milliseconds or of anything smaller.
 _EARLIEST, _LATEST = 1e8, 1e11
 _PER_SECOND = (1, 1e3, 1e6, 1e9)
