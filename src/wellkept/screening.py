@@ -1,12 +1,13 @@
 """Keeping API keys, tokens and card numbers out of the store."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from wellkept.errors import SecretRefused
 
+T = TypeVar("T")
 Secrets = Literal["redact", "refuse"]
 
 _SHAPES = {
@@ -32,6 +33,8 @@ _SECRET_NAME = re.compile(
     r"(?i:(?:api|private|secret(?:[ _-]?access)?)[ _-]?key|secret|(?:access|api|auth|refresh)[ _-]?token"
     r"|passw(?:or)?d)$"
 )
+_NAME_ENDING = 32
+"""Longer than any match. A name is searched again for each item of its list, so a long one must not be read whole."""
 # Encoded bytes match a shape by chance, and a provider refuses them if they change.
 _SEALED = frozenset({"signature", "encrypted_content"})
 _ENCODED = re.compile(r"(?:data:[\w/+.-]++;base64,|[A-Za-z0-9+/]{2000})[A-Za-z0-9+/=\r\n]*+")
@@ -40,6 +43,13 @@ _ENCODED = re.compile(r"(?:data:[\w/+.-]++;base64,|[A-Za-z0-9+/]{2000})[A-Za-z0-
 def screened(value: Any, secrets: Secrets | None) -> Any:
     """The same JSON with each secret replaced by a mark, or `SecretRefused`."""
     return value if secrets is None else _screened(value, secrets, "")
+
+
+def checked_and_screened(value: Any, check: Callable[[Any], T], screen: Callable[[T], T]) -> T:
+    """A mark can be longer than its secret, and what is stored past a limit could never be restored."""
+    checked = check(value)
+    marked = screen(checked)
+    return checked if marked == checked else check(marked)
 
 
 def _screened(value: Any, secrets: Secrets, name: str) -> Any:
@@ -62,7 +72,7 @@ def _screened(value: Any, secrets: Secrets, name: str) -> Any:
 
 
 def _is_named_secret(name: str, value: object) -> bool:
-    return not isinstance(value, bool) and bool(value and _SECRET_NAME.search(name))
+    return not isinstance(value, bool) and bool(value and _SECRET_NAME.search(name[-_NAME_ENDING:]))
 
 
 def _secrets_in(text: str) -> Iterator[tuple[str, int, int]]:

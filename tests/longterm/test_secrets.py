@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.talk import calls, user
-from wellkept import SecretRefused
+from wellkept import LimitExceeded, SecretRefused
 
 BODY = "a1B2c3D4" * 4
 SECRETS = [
@@ -73,3 +73,25 @@ def test_a_credential_is_known_by_its_fields_name_however_that_is_spelled(open_m
 def test_text_that_only_begins_with_encoded_bytes_is_screened(open_memory, encoded):
     with pytest.raises(SecretRefused):
         open_memory("memory://", secrets="refuse").user("ada").remember(f"{encoded} and {SECRETS[0]}")
+
+
+def test_a_record_that_its_marks_would_take_past_its_limit_is_refused(open_memory):
+    pad = open_memory("memory://", secrets="redact").user("ada").chat("a").scratchpad
+    with pytest.raises(LimitExceeded):
+        pad.set({"password": "x", "rest": " " * (2**20 - 30)})
+    assert pad.set({"step": 1}).value == {"step": 1}
+
+
+def test_a_restore_never_stores_what_its_marks_take_past_a_limit(open_memory):
+    ada = open_memory("memory://").user("ada")
+    ada.remember("Has a locker", metadata={"password": "x", "rest": " " * (2**16 - 30)})
+    copy = open_memory("memory://", secrets="redact").user("bo")
+    with pytest.raises(LimitExceeded, match="line 2"):
+        copy.restore(ada.export())
+    assert copy.memories() == []
+
+
+def test_a_long_name_over_a_long_list_is_judged_by_its_ending(open_memory):
+    pad = open_memory("memory://", secrets="redact").user("ada").chat("a").scratchpad
+    name = "a_" * 200_000 + "secret_access_key"
+    assert pad.set({name: ["x"] * 5000}).value[name] == ["[redacted credential]"] * 5000

@@ -17,6 +17,7 @@ from wellkept.messages.accepting import MAX_MESSAGE_BYTES
 from wellkept.notes import paths
 from wellkept.records.slots import checked_value
 from wellkept.records.types import RecordType
+from wellkept.screening import checked_and_screened
 from wellkept.storage.keys import key
 from wellkept.storage.port import MAX_KEY_LENGTH
 from wellkept.values import JSONObject
@@ -57,12 +58,16 @@ def checked_line(line: JSONObject, screen: Callable[[Any], Any]) -> JSONObject:
     """The line as it may be stored. `screen` is the filter for secrets."""
     fields = dict(line)
     kind = checks.checked_choice(fields.pop("type"), "A line's type", list(_SHAPES))
-    fields = _SHAPES[kind](fields, f"{kind} line")
+    fields = checked_and_screened(
+        fields,
+        lambda given: _SHAPES[kind](given, f"{kind} line"),
+        lambda given: given | {name: screen(given[name]) for name in _SCREENED if name in given},
+    )
     if kind == "slot" and not is_slot(fields["entry_type"], fields.get("chat"), list(fields["links"])):
         raise InvalidInput(
             "This slot has a type or a link that a slot may not have, so the export is damaged."
         )
-    return {"type": kind} | fields | {name: screen(fields[name]) for name in _SCREENED if name in fields}
+    return {"type": kind} | fields
 
 
 def is_slot(entry_type: str, chat: str | None, links: list[str]) -> bool:

@@ -10,6 +10,7 @@ from wellkept.entries.retention import ground_for
 from wellkept.records.documents import ABSENT
 from wellkept.records.schemas import Mismatch, SchemaMismatch, mismatches
 from wellkept.records.types import RecordType
+from wellkept.screening import checked_and_screened
 from wellkept.values import MIB, JSONObject
 
 MAX_RECORD_BYTES = MIB
@@ -43,7 +44,7 @@ class Slot:
         value = change(checked_value(old.body) if old else ABSENT)
         if value is ABSENT:
             return SavedRecord(None)
-        kind, value = self.kind, screen(checked_value(value))
+        kind, value = self.kind, checked_and_screened(value, checked_value, screen)
         found = mismatches(kind.schema, kind._model, value) if kind else ()
         if kind and kind.strict and found:
             raise SchemaMismatch(kind.name, found)
