@@ -293,3 +293,17 @@ def test_a_mistaken_call_gets_a_clear_error(open_memory, mistake):
     memory = open_memory("memory://")
     with pytest.raises(InvalidInput):
         mistake(memory, memory.user("ada").chat("a"))
+
+
+@pytest.mark.parametrize("paths", [["a", "a.b"], ["a.b", "a"], ["a.b", "a.c.d", "a.c.e", "f.g"]])
+def test_the_paths_of_a_projection_may_overlap_in_any_order(ada, paths):
+    pad = ada.chat("a").scratchpad
+    pad.set({"a": {"b": 1, "c": {"d": 2, "e": None}}, "f": 3})
+    assert pad.get(paths) == {"a": {"b": 1, "c": {"d": 2, "e": None}}}
+
+
+def test_a_mismatch_under_a_huge_name_is_told_briefly(memory, ada):
+    memory.define(RecordType("names", schema={"additionalProperties": {"type": "string"}}))
+    with pytest.raises(SchemaMismatch) as refusal:
+        ada.record("names").set({"a" * 100_000: 1})
+    assert len(str(refusal.value)) < 500

@@ -87,7 +87,14 @@ def test_a_file_of_types_reads_the_same_however_it_was_saved(
         (YAML + YAML, "twice"),
         ("a: [", "line 1"),
         ("", "mapping"),
+        ("a: !!bool maybe", "its tag"),
+        ("a: !!timestamp noon", "its tag"),
+        ("a: !!int ''", "its tag"),
+        ("- " * 5000, "100 levels"),
+        ("&a [*a]", "100 levels"),
+        ("{name: a, schema: {pattern: 'a{99999999999}'}}", "pattern"),
     ],
+    ids=lambda text: text[-20:],
 )
 def test_a_bad_file_defines_nothing(memory, tmp_path, text, cause):
     (tmp_path / "types.yml").write_text(text, encoding="utf-8")

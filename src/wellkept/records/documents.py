@@ -56,5 +56,6 @@ def projected(value: Any, paths: Iterable[Sequence[str]]) -> Any:
     kept: Any = {}
     for names in paths:
         if (part := at(value, names)) is not ABSENT:
-            kept = merged(kept, reduce(lambda inner, name: {name: inner}, reversed(names), part))
+            holder = reduce(lambda outer, name: outer.setdefault(name, {}), names[:-1], kept)
+            holder[names[-1]] = part
     return kept

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 
-from wellkept.checks import checked_id, checked_json
+from wellkept.checks import MAX_DEPTH, checked_id, checked_json
 from wellkept.entries import Address, Snapshot, Store, Transaction
 from wellkept.entries.snapshot import parse
 from wellkept.errors import InvalidInput, LimitExceeded, NotFound
@@ -82,7 +82,13 @@ def _load(path: Path) -> object:
             return json.loads(data) if path.suffix.lower() == ".json" else yaml.safe_load(data)
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
+    except RecursionError:
+        raise LimitExceeded(f"{path} is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+    except (LookupError, AttributeError):  # PyYAML's, for a value that does not fit its tag.
+        raise InvalidInput(
+            f"{path} has a value that does not fit its tag, such as !!bool. Remove the tag."
+        ) from None
+    except (ValueError, yaml.YAMLError) as error:
         raise InvalidInput(f"{path} is not valid JSON or YAML: {' '.join(str(error).split())}") from None
     raise LimitExceeded(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes. Split it.")
 

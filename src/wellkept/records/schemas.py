@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from wellkept.checks import checked_json
-from wellkept.errors import InvalidInput, missing_extra
+from wellkept.errors import InvalidInput, LimitExceeded, missing_extra
 from wellkept.values import MIB, JSONObject, dumps, loads
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Mismatch:
     message: str
 
     def __str__(self) -> str:
-        return f"{self.path or 'the record'} {self.message}"
+        return f"{self.path[:_MAX_RULE_CHARS] or 'the record'} {self.message}"
 
 
 class SchemaMismatch(InvalidInput):
@@ -63,6 +63,10 @@ def checked_schema(schema: Any, name: str) -> JSONObject:
         formats = _formats(validator, plain, what)
     except jsonschema.SchemaError as error:
         raise InvalidInput(f"{what} is not valid at {error.json_path}: {error.message}") from None
+    except RecursionError:
+        raise LimitExceeded(f"{what} is nested too deeply to check. Move parts of it under $defs.") from None
+    except OverflowError:
+        raise InvalidInput(f"{what} has a pattern that repeats too many times. Use maxLength.") from None
     for format_name in formats & _FORMATS_IN_THE_EXTRA - validator.FORMAT_CHECKER.checkers.keys():
         raise missing_extra(f"{what} uses the format {format_name}, which", "formats")
     return plain
@@ -74,7 +78,10 @@ def mismatches(schema: JSONObject, model: Any, value: Any) -> tuple[Mismatch, ..
         errors = islice(_validator(dumps(schema)).iter_errors(value), _MAX_MISMATCHES)
         found = tuple(dict.fromkeys(each for error in errors for each in _explain(error)))
     except RecursionError:
-        raise InvalidInput("The schema refers to itself without end. Correct its $ref.") from None
+        raise InvalidInput(
+            "The schema refers to itself without end, or the value is too deep to check against it. "
+            "Correct its $ref, or flatten the value."
+        ) from None
     except OverflowError:
         raise InvalidInput("The record holds a number too large to check. Store it as text.") from None
     return found or (_model_mismatches(model, value) if model else ())
