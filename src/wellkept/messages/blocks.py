@@ -9,7 +9,7 @@ from wellkept.messages.parts import Format, Media, Opaque, Part, Role, Text, Thi
 from wellkept.values import JSONObject
 
 _ONLY_FROM: dict[type, Role] = {Thinking: "assistant", ToolCall: "assistant", ToolResult: "user"}
-_DATA_URL = re.compile(r"data:([^;,]*)[^,]{0,200};base64,")
+_DATA_URL = re.compile(r"data:([^;,]*+)[^,]{0,200};base64,")
 _TEXTUAL = re.compile(r"text/|application/(json|xml|x-yaml|yaml)")
 _MEDIA_TYPES = {"pdf": "application/pdf"} | dict.fromkeys(("txt", "md", "csv", "json"), "text/plain")
 

@@ -1,6 +1,6 @@
 """A history as steps, in which every tool call has exactly one result, whatever state the log was left in."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -95,7 +95,7 @@ class _Draft:
     said: list[Message] = field(default_factory=list)
     answers: list[Message] = field(default_factory=list)
     omitted: list[Omission] = field(default_factory=list)
-    unanswered: dict[str, list[str]] = field(default_factory=dict)
+    unanswered: OrderedDict[str, deque[str]] = field(default_factory=OrderedDict)
     """For each id in the log, the distinct ids given to the calls that used it and still wait."""
 
     def continues_with(self, message: Message) -> bool:
@@ -110,14 +110,18 @@ class _Draft:
                 unique = (
                     part.id if part.id and part.id not in self.unanswered else new_call_id(message.id, index)
                 )
-                self.unanswered.setdefault(part.id, []).append(unique)
+                self.unanswered.setdefault(part.id, deque()).append(unique)
                 parts[index] = replace(part, id=unique)
         self.said.append(replace(message, parts=tuple(parts)))
 
     def claim(self, result: ToolResult) -> str | None:
         """The first waiting call with the result's id. A result with no id answers the first of any."""
-        queues = [self.unanswered.get(result.call_id, [])] if result.call_id else self.unanswered.values()
-        return next((queue.pop(0) for queue in queues if queue), None)
+        wanted = result.call_id or next(iter(self.unanswered), "")
+        if not (queue := self.unanswered.get(wanted)):
+            return None
+        if len(queue) == 1:
+            del self.unanswered[wanted]
+        return queue.popleft()
 
     def finished(self) -> Step:
         missing = [each for queue in self.unanswered.values() for each in queue]
