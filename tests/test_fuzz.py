@@ -3,15 +3,20 @@
 For a longer run: pytest tests/test_fuzz.py --hypothesis-profile=long
 """
 
+import io
+import json
+import zipfile
 from contextlib import suppress
 from datetime import timedelta, timezone
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.talk import user
+from tests.talk import calls, result, user
 from wellkept import InvalidInput, Memory, NotFound, RecordType, Scoring, StoreError
+from wellkept.importers import import_file
 from wellkept.storage import Put, open_backend
 
 
@@ -123,3 +128,87 @@ def test_a_damaged_row_of_the_index_is_an_error_or_harmless_and_a_rebuild_repair
             ada.recall("kayak")
         assert memory.check(rebuild=True).ok
         assert len(ada.recall("kayak")) == 3
+
+
+IDS = strung("a", "A", "!", "/", " ", "%", "*", "\x00", "é", "e\u0301", "\ud800").filter(str.strip)
+
+
+@given(st.lists(IDS, min_size=2, max_size=2, unique=True))
+def test_ids_and_keys_that_differ_at_all_name_different_things(memory, ids):
+    space = memory.user(ids[0], tenant=ids[1])
+    for number, id in enumerate(ids):
+        space.chat(id).append(user(str(number)), idempotency_key=id)
+        space.remember(str(number), key=id)
+    for number, id in enumerate(ids):
+        assert [each.text for each in space.chat(id).entries() + space.history(id)] == [str(number)] * 2
+    assert memory.user(ids[1], tenant=ids[0]).chats() == []
+    assert space.erase().messages == 2
+
+
+@st.composite
+def damage(draw, data):
+    start = draw(st.integers(0, len(data)))
+    marks = st.sampled_from([b"[", b"{", b'"', b",", b"\n", b"\\", b"*a", b"!!", b"null", b"\xff" * 4])
+    new = draw(marks | st.binary(max_size=4))
+    return data[:start] + new + data[start + draw(st.sampled_from([0, 1, len(new), len(data)])) :]
+
+
+def zipped(data):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(zipfile.ZipInfo("café.json"), data, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
+
+
+TALK = [user("Tea?") | {"at": "2026-03-01"}, calls(brew={"cups": 2}), result("brew", "Done")]
+HISTORIES = [
+    "\n".join(map(json.dumps, TALK)).encode(),
+    json.dumps({"id": "a", "messages": TALK}, indent=1).encode(),
+    json.dumps({"results": [{"id": "a", "memory": "Likes tea", "created_at": 1772357400}]}).encode(),
+    json.dumps(TALK).encode(),
+    zipped(json.dumps(TALK)),
+]
+EXPORT = (Path(__file__).parent / "archive" / "version_1.jsonl").read_bytes()
+TYPES = b"""- name: cart
+  retention: 2 weeks
+  namespaces: [{name: shop, value: "{shop}"}]
+  schema: &a {properties: {b: {pattern: "a+", $ref: "#"}}, required: [b]}
+"""
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz") / "file"
+
+
+@given(st.sampled_from(HISTORIES).flatmap(damage))
+def test_a_damaged_history_is_imported_once_or_adds_nothing(memory, file, data):
+    space = memory.user("imports")
+    space.erase()
+    file.write_bytes(data)
+    try:
+        added = import_file(space, file).added
+    except InvalidInput:
+        assert space.chats() + space.memories() == []
+    else:
+        assert import_file(space, file).skipped == added
+
+
+@given(damage(EXPORT))
+def test_a_damaged_export_is_refused_unless_it_says_the_same(data):
+    with Memory("memory://", embedder=None, background=False) as memory:
+        try:
+            memory.user("ada").restore(io.BytesIO(data))
+        except InvalidInput:
+            assert memory.users() == []
+        else:
+            assert memory.user("ada").restore(io.BytesIO(EXPORT)).added == 0
+
+
+@given(damage(TYPES))
+def test_a_damaged_file_of_types_is_defined_or_defines_nothing(file, data):
+    file.write_bytes(data)
+    with Memory("memory://", embedder=None, background=False) as memory:
+        defined = []
+        with suppress(InvalidInput):
+            defined = memory.define_from(file)
+        assert set(memory.record_types()) == set(defined)
