@@ -72,6 +72,14 @@ def test_the_limit_of_size_is_on_one_value_and_not_on_lines_or_arrays(wellkept, 
         assert "larger than the limit" in wellkept("import", save("c.json", content), code=2).stderr
 
 
+@pytest.mark.parametrize("form", ["{}", "[{}]"])
+@pytest.mark.parametrize(("size", "code"), [(1000, 0), (1001, 2)])
+def test_the_limit_of_size_is_exact(wellkept, monkeypatch, form, size, code):
+    for name, value in {"MAX_PIECE_BYTES": 1000, "MAX_ITEM_CHARS": 1000, "_CHUNK_BYTES": 99}.items():
+        monkeypatch.setattr(json_values, name, value)
+    wellkept("import", save("a.json", form.format(GOOD[:-1].ljust(size - 1) + "}")), code=code)
+
+
 @pytest.mark.parametrize("content", ["", "\n", "[]", '{"messages": []}'])
 def test_an_empty_file_is_reported_and_stops_no_other(wellkept, content):
     assert "a.json holds no messages" in wellkept("import", save("a.json", content), code=2).stderr

@@ -131,11 +131,11 @@ class _Arrays:
 
     def _more(self) -> bool:
         held = len(self._text) - self._at
-        if held > MAX_ITEM_CHARS:
+        if held >= MAX_ITEM_CHARS:
             raise LimitExceeded(
                 f"{self._place}: One item is larger than the limit of {MAX_ITEM_CHARS // MIB} MiB. Split it."
             )
-        data = self._stream.read(max(_CHUNK_BYTES, held))
+        data = self._stream.read(min(max(_CHUNK_BYTES, held), MAX_ITEM_CHARS - held))
         self._append(data)
         return bool(data)
 
