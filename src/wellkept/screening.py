@@ -22,8 +22,10 @@ _SHAPES = {
     "token": r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+|(?<=[Bb]earer )(?=[\w.~+/-]{0,80}\d)[\w.~+/-]{16,}+=*",
     "card number": r"(?<![\d.])(?:[2-6]\d{14,18}|[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{5})(?![\w]|\.\d)",
 }
+# A tool's cursor is called a token too, and a model that is shown a mark in its place cannot turn the page.
+_NO_CURSOR = "".join(f"(?<!{word})(?<!{word}[ _-])" for word in ("page", "next", "continuation", "sync"))
 _LABELLED = (
-    r"(?i:(?:api[ _-]?key|secret(?:[ _-]?(?:access[ _-]?)?key)?|token|passw(?:or)?d)"
+    rf"(?i:(?:api[ _-]?key|secret(?:[ _-]?(?:access[ _-]?)?key)?|(?=token){_NO_CURSOR}token|passw(?:or)?d)"
     r"\\?[\"']?\s{0,3}[:=]\s{0,3}\\?[\"']?)"
     r"(?P<labelled>(?=[^\s\"'\\]{0,80}\d)[^\s\"'\\,;]{8,}+)"
     r"|://[^\s:/@]{0,200}+:(?P<in_url>[^\s/@\"]{1,200}+)(?=@)"

@@ -69,6 +69,13 @@ def test_a_credential_is_known_by_its_fields_name_however_that_is_spelled(open_m
     assert pad.set({name: value} | innocent).value == {name: "[redacted credential]"} | innocent
 
 
+@pytest.mark.parametrize("name", ["page_token", "nextPageToken", "NextToken", "continuation-token"])
+def test_a_tools_cursor_is_no_credential(open_memory, name):
+    ada = open_memory("memory://", secrets="redact").user("ada")
+    said = ada.get(ada.remember(json.dumps({name: BODY, "token": BODY}))).text
+    assert json.loads(said) == {name: BODY, "token": "[redacted credential]"}
+
+
 @pytest.mark.parametrize("encoded", ["data:image/png;base64,AAAA", "A" * 2000])
 def test_text_that_only_begins_with_encoded_bytes_is_screened(open_memory, encoded):
     with pytest.raises(SecretRefused):
