@@ -1,8 +1,9 @@
 """Notes as the files of Anthropic's memory tool. Its answers are worded as Claude expects them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from wellkept.handles.notes.mounts import AnyNotes, as_composite
 from wellkept.notes import paths
 from wellkept.notes.errors import NoteNotFound, NoteNotPermitted
 from wellkept.notes.protocol import NoteInfo
-from wellkept.notes.tree import _checked_text
+from wellkept.notes.tree import rewrite
 from wellkept.tooling.arguments import Misfit
 
 try:
@@ -94,7 +95,7 @@ class WellkeptMemoryTool(BetaAbstractMemoryTool):
             snippet = _numbered(edited.split("\n"), line - _SNIPPET_MARGIN, line + _SNIPPET_MARGIN)
             return edited
 
-        self._change(command.path, replaced)
+        rewrite(self._notes, _inner(command.path), replaced)
         heading = (
             "The memory file has been edited. Here is the snippet showing the change (with line numbers):"
         )
@@ -102,7 +103,11 @@ class WellkeptMemoryTool(BetaAbstractMemoryTool):
 
     @_told_to_the_model()
     def insert(self, command: beta.BetaMemoryTool20250818InsertCommand) -> str:
-        self._change(command.path, lambda text: _inserted(text, command.insert_line, command.insert_text))
+        rewrite(
+            self._notes,
+            _inner(command.path),
+            partial(_inserted, after=command.insert_line, new=command.insert_text),
+        )
         return f"The file {command.path} has been edited."
 
     @_told_to_the_model()
@@ -122,10 +127,6 @@ class WellkeptMemoryTool(BetaAbstractMemoryTool):
             with suppress(NoteNotPermitted):
                 self._notes.delete(info.path)
         return "All memory cleared"
-
-    def _change(self, path: str, change: Callable[[str], str]) -> None:
-        inner = _inner(path)
-        self._notes._change(inner, lambda text: _checked_text(change(text), "edit", inner))
 
 
 class AsyncWellkeptMemoryTool(BetaAsyncAbstractMemoryTool):

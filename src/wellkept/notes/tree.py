@@ -109,6 +109,11 @@ class NoteTree(ABC):
         return None
 
 
+def rewrite(tree: NoteTree, path: str, change: Callable[[str], str]) -> NoteInfo:
+    """Replaces the note at a clean path with what `change` makes of it, atomically where its store can."""
+    return tree._change(path, lambda text: _checked_text(change(text), "edit", path))
+
+
 def _note_path(path: str, operation: str) -> str:
     clean = paths.cleaned(path, operation)
     if not clean or path.endswith("/"):
