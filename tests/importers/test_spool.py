@@ -64,6 +64,21 @@ def test_dated_exports_that_overlap_add_each_message_once(ada):
     assert bring(ada, days[1:]) == [(1, 1)]
 
 
+@pytest.mark.parametrize("field", ["id", "created_at"])
+def test_wrappers_that_say_they_differ_keep_all_that_they_hold_in_one_chat(wellkept, field):
+    for day in ("2026-03-01", "2026-03-02"):
+        messages = [said("Be brief.", role="system"), said("I took my pill.")]
+        file = save("log.json", lines({field: day, "messages": messages}))
+        assert [wellkept.json("import", file, "--chat", "diary")["added"] for _ in range(2)] == [2, 0]
+
+
+@pytest.mark.parametrize("time", ["2026-03-01", "2026-03-01T09:30"])
+def test_a_time_that_messages_share_does_not_make_them_one(ada, time):
+    for question in ("Book the flight?", "Cancel the hotel?"):
+        messages = [said(question, at=time), said("Yes", at=time)]
+        assert [bring(ada, messages) for _ in range(2)] == [[(2, 0)], [(0, 2)]]
+
+
 def test_a_forgotten_message_does_not_return(ada):
     bring(ada, [said("a"), said("b")])
     ada.forget(ada.chat("log").entries()[0].id)

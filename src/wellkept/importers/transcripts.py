@@ -42,9 +42,12 @@ class _Conversation:
         self._times = times
         self._title: str | None = None
         self._at: datetime | None = None
+        self._which: str | None = None
+        self._when: str | None = None
         self._so_far: str | None = None
 
     def describe(self, wrapper: JSONObject) -> None:
+        self._which = _own_id(wrapper) or _written_time(wrapper)
         self._at = own_time(wrapper) if self._times else None
         if isinstance(title := wrapper.get("title"), str):
             self._title = title[:MAX_TITLE_CHARS]
@@ -60,12 +63,16 @@ class _Conversation:
     def _identity(self, message: JSONObject) -> str:
         """An undated "Thanks" may be any conversation's, so what leads up to it counts too.
 
-        That goes back to the last dated message, or else to the end of the opening system text, which often changes.
+        That goes back to the last message with a time of its own, or else to the wrapper's id or time. It leaves out
+        the opening system text, which often changes. A time that repeats, as a bare date does, tells nothing apart.
         """
         content = digest(_in_key_order(message))
         if self._so_far is None and read(message).role == "system":
-            return content
-        self._so_far = content if time_field(message) else digest(self._so_far, content)
+            return digest(self._which, content)
+        if (when := _written_time(message)) not in (None, self._when):
+            self._when, self._so_far = when, content
+        else:
+            self._so_far = digest(self._so_far or self._which, content)
         return self._so_far
 
 
@@ -84,10 +91,20 @@ def _unwrap(wrapper: Value, conversation: _Conversation) -> Iterator[Found]:
 
 def _chat_id(stem: str, wrapper: JSONObject, number: int) -> str:
     """It does not depend on what follows, so that it stays the same when the file grows."""
-    for own in map(wrapper.get, _ID_FIELDS):
-        if isinstance(own, str | int) and own != "":
-            return f"{stem}/{own}"
+    if own := _own_id(wrapper):
+        return f"{stem}/{own}"
     return stem if number == 1 else f"{stem}/{number}"
+
+
+def _own_id(wrapper: JSONObject) -> str | None:
+    ids = map(wrapper.get, _ID_FIELDS)
+    return next((str(own) for own in ids if isinstance(own, str | int) and own != ""), None)
+
+
+def _written_time(record: JSONObject) -> str | None:
+    """As the file spells it, so that it is the same whether or not times are ignored."""
+    name = time_field(record)
+    return None if name is None else digest(_in_key_order(record[name]))
 
 
 def _in_key_order(value: object) -> object:
