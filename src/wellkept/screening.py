@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from wellkept.errors import SecretRefused
 
-T = TypeVar("T")
 Secrets = Literal["redact", "refuse"]
+Check = Callable[[Any], object]
+Screen = Callable[[Any, Check], Any]
 
 _SHAPES = {
     "private key": (
@@ -23,9 +24,9 @@ _SHAPES = {
     "card number": r"(?<![\d.])(?:[2-6]\d{14,18}|[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{5})(?![\w]|\.\d)",
 }
 # A tool's cursor is called a token too, and a model that is shown a mark in its place cannot turn the page.
-_NO_CURSOR = "".join(f"(?<!{word})(?<!{word}[ _-])" for word in ("page", "next", "continuation", "sync"))
+_CURSOR = r"(?:(?:[Nn]ext_?)?(?:[Pp]age|[Cc]ontinuation)|[Nn]ext)_?[Tt]oken"
 _LABELLED = (
-    rf"(?i:(?:api[ _-]?key|secret(?:[ _-]?(?:access[ _-]?)?key)?|(?=token){_NO_CURSOR}token|passw(?:or)?d)"
+    r"(?i:(?:api[ _-]?key|secret(?:[ _-]?(?:access[ _-]?)?key)?|token|passw(?:or)?d)"
     r"\\?[\"']?\s{0,3}[:=]\s{0,3}\\?[\"']?)"
     r"(?P<labelled>(?=[^\s\"'\\]{0,80}\d)[^\s\"'\\,;]{8,}+)"
     r"|://[^\s:/@]{0,200}+:(?P<in_url>[^\s/@\"]{1,200}+)(?=@)"
@@ -42,16 +43,18 @@ _SEALED = frozenset({"signature", "encrypted_content"})
 _ENCODED = re.compile(r"(?:data:[\w/+.-]++;base64,|[A-Za-z0-9+/]{2000})[A-Za-z0-9+/=\r\n]*+")
 
 
-def screened(value: Any, secrets: Secrets | None) -> Any:
-    """The same JSON with each secret replaced by a mark, or `SecretRefused`."""
-    return value if secrets is None else _screened(value, secrets, "")
+def screened(value: Any, secrets: Secrets | None, check: Check | None) -> Any:
+    """The same JSON with each secret replaced by a mark, or `SecretRefused`.
 
-
-def checked_and_screened(value: Any, check: Callable[[Any], T], screen: Callable[[T], T]) -> T:
-    """A mark can be longer than its secret, and what is stored past a limit could never be restored."""
-    checked = check(value)
-    marked = screen(checked)
-    return checked if marked == checked else check(marked)
+    A mark can be longer than its secret, and what is stored past a limit could never be restored. So `check`, which
+    the value has passed, is given it again if it changes.
+    """
+    if secrets is None:
+        return value
+    marked = _screened(value, secrets, "")
+    if check and marked != value:
+        check(marked)
+    return marked
 
 
 def _screened(value: Any, secrets: Secrets, name: str) -> Any:
@@ -80,15 +83,15 @@ def _is_named_secret(name: str, value: object) -> bool:
 def _secrets_in(text: str) -> Iterator[tuple[str, int, int]]:
     kinds = [*_SHAPES, "credential", "credential"]
     for match in _pattern().finditer(text):
-        group = match.lastindex or 0
-        if kinds[group - 1] != "card number" or _passes_luhn(match[group]):
+        group = match.lastindex  # A cursor's name has none. It is matched only to be stepped over.
+        if group and (kinds[group - 1] != "card number" or _passes_luhn(match[group])):
             yield kinds[group - 1], *match.span(group)
 
 
 @cache
 def _pattern() -> re.Pattern[str]:
     shapes = "|".join(f"({shape})" for shape in _SHAPES.values())
-    return re.compile(rf"(?:(?<![\w-])|(?<=\\n))(?:{shapes})|{_LABELLED}", re.ASCII)
+    return re.compile(rf"(?:(?<![\w-])|(?<=\\n))(?:{shapes}|{_CURSOR})|{_LABELLED}", re.ASCII)
 
 
 def _passes_luhn(number: str) -> bool:

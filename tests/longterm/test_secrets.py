@@ -4,6 +4,7 @@ import pytest
 
 from tests.talk import calls, user
 from wellkept import LimitExceeded, SecretRefused
+from wellkept.integrations.langgraph import WellkeptStore
 
 BODY = "a1B2c3D4" * 4
 SECRETS = [
@@ -69,11 +70,19 @@ def test_a_credential_is_known_by_its_fields_name_however_that_is_spelled(open_m
     assert pad.set({name: value} | innocent).value == {name: "[redacted credential]"} | innocent
 
 
-@pytest.mark.parametrize("name", ["page_token", "nextPageToken", "NextToken", "continuation-token"])
+@pytest.mark.parametrize("name", ["page_token", "nextPageToken", "NextToken", "continuation_token"])
 def test_a_tools_cursor_is_no_credential(open_memory, name):
     ada = open_memory("memory://", secrets="redact").user("ada")
     said = ada.get(ada.remember(json.dumps({name: BODY, "token": BODY}))).text
     assert json.loads(said) == {name: BODY, "token": "[redacted credential]"}
+
+
+@pytest.mark.parametrize(
+    "name", ["RSYNC_TOKEN", "statuspage_token", "fb_page_token", "PAGE_TOKEN", "page token"]
+)
+def test_a_credential_whose_name_ends_like_a_cursors_is_redacted(open_memory, name):
+    ada = open_memory("memory://", secrets="redact").user("ada")
+    assert ada.get(ada.remember(f"{name}={BODY}")).text == f"{name}=[redacted credential]"
 
 
 @pytest.mark.parametrize("encoded", ["data:image/png;base64,AAAA", "A" * 2000])
@@ -82,11 +91,29 @@ def test_text_that_only_begins_with_encoded_bytes_is_screened(open_memory, encod
         open_memory("memory://", secrets="refuse").user("ada").remember(f"{encoded} and {SECRETS[0]}")
 
 
-def test_a_record_that_its_marks_would_take_past_its_limit_is_refused(open_memory):
-    pad = open_memory("memory://", secrets="redact").user("ada").chat("a").scratchpad
+@pytest.mark.parametrize(
+    ("limit", "write"),
+    [
+        (2**24, lambda ada, text: ada.chat("a").append(user(text))),
+        (2**16, lambda ada, text: ada.chat("a").append(user("Hello"), metadata={"a": text})),
+        (2**20, lambda ada, text: ada.remember(text)),
+        (2**16, lambda ada, text: ada.remember("Hello", metadata={"a": text})),
+        (2**20, lambda ada, text: ada.correct(ada.memories()[0].id, text)),
+        (2**16, lambda ada, text: ada.correct(ada.memories()[0].id, metadata={"a": text})),
+        (2**20, lambda ada, text: ada.notes.write("b.md", text)),
+        (2**20, lambda ada, text: ada.notes.edit("a.md", "Hello", text)),
+        (2**20, lambda ada, text: ada.chat("a").scratchpad.set({"a": text})),
+        (2**23, lambda ada, text: WellkeptStore(ada).put(("a",), "a", {"a": text})),
+    ],
+)
+def test_what_its_marks_would_take_past_a_limit_is_refused(open_memory, limit, write):
+    ada = open_memory("memory://", secrets="redact", background=False).user("ada")
+    ada.remember("Has a locker")
+    ada.notes.write("a.md", "Hello")
+    before = [*ada.export()]
     with pytest.raises(LimitExceeded):
-        pad.set({"password": "x", "rest": " " * (2**20 - 30)})
-    assert pad.set({"step": 1}).value == {"step": 1}
+        write(ada, ("x://a:b@h " * 20).ljust(limit - 100, "A"))
+    assert [*ada.export()] == before
 
 
 def test_a_restore_never_stores_what_its_marks_take_past_a_limit(open_memory):

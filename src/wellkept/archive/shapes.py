@@ -17,7 +17,7 @@ from wellkept.messages.accepting import MAX_MESSAGE_BYTES
 from wellkept.notes import paths
 from wellkept.records.slots import checked_value
 from wellkept.records.types import RecordType
-from wellkept.screening import checked_and_screened
+from wellkept.screening import Screen
 from wellkept.storage.keys import key
 from wellkept.storage.port import MAX_KEY_LENGTH
 from wellkept.values import JSONObject
@@ -54,15 +54,14 @@ class _Shape:
         return checked
 
 
-def checked_line(line: JSONObject, screen: Callable[[Any], Any]) -> JSONObject:
+def checked_line(line: JSONObject, screen: Screen) -> JSONObject:
     """The line as it may be stored. `screen` is the filter for secrets."""
     fields = dict(line)
     kind = checks.checked_choice(fields.pop("type"), "A line's type", list(_SHAPES))
-    fields = checked_and_screened(
-        fields,
-        lambda given: _SHAPES[kind](given, f"{kind} line"),
-        lambda given: given | {name: screen(given[name]) for name in _SCREENED if name in given},
-    )
+    shape, what = _SHAPES[kind], f"{kind} line"
+    fields = shape(fields, what)
+    said = {name: fields[name] for name in _SCREENED if name in fields}
+    fields |= screen(said, lambda marked: shape(fields | marked, what))
     if kind == "slot" and not is_slot(fields["entry_type"], fields.get("chat"), list(fields["links"])):
         raise InvalidInput(
             "This slot has a type or a link that a slot may not have, so the export is damaged."

@@ -1,18 +1,19 @@
 """Holds an export's lines until the whole of it has been checked."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import IOBase
 from itertools import repeat, takewhile
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO
 
 from wellkept.archive.framing import MAX_LINE_BYTES, unframe
 from wellkept.archive.shapes import checked_line
 from wellkept.errors import InvalidInput
 from wellkept.records.types import RecordType
+from wellkept.screening import Screen
 from wellkept.values import MIB, JSONObject, dumps, loads
 
 Source = str | os.PathLike[str] | Iterable[str] | Iterable[bytes]
@@ -23,7 +24,7 @@ _BATCH_LINES, _BATCH_BYTES = 500, 2 * MIB
 
 
 class Spool:
-    def __init__(self, file: IO[bytes], screen: Callable[[Any], Any]) -> None:
+    def __init__(self, file: IO[bytes], screen: Screen) -> None:
         self.record_types: dict[str, RecordType] = {}
         self.summarised_chats: list[str] = []
         self._file = file
@@ -57,7 +58,7 @@ class Spool:
 
 
 @contextmanager
-def spooled(source: Source, screen: Callable[[Any], Any]) -> Iterator[Spool]:
+def spooled(source: Source, screen: Screen) -> Iterator[Spool]:
     """Reads and checks all of the export. `screen` is the filter for secrets."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         spool = Spool(file, screen)

@@ -29,7 +29,7 @@ from wellkept.notes.store import keep_folders_in_step
 from wellkept.recall import Recaller, keep_index_in_step
 from wellkept.recall.reranking import Reranker, Reranking
 from wellkept.records.registry import Registry
-from wellkept.screening import Secrets, screened
+from wellkept.screening import Check, Secrets, screened
 from wellkept.storage.port import Backend
 
 log = logging.getLogger("wellkept")
@@ -85,9 +85,9 @@ class Core:
             )
         return moment
 
-    def screen(self, value: T) -> T:
+    def screen(self, value: T, check: Check | None) -> T:
         """JSON as it may be stored under the filter for secrets."""
-        checked: T = screened(value, self.options.secrets)
+        checked: T = screened(value, self.options.secrets, check)
         return checked
 
     def weigh(self, text: str, given: float | None = None) -> float:

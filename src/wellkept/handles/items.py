@@ -99,9 +99,12 @@ class Items(Scope):
             raise LimitExceeded(f"A namespace may have {MAX_LABELS} labels at most. Join some of them.")
         given = {"namespace": change.namespace, "key": change.key, "lifetime": change.lifetime}
         value = checked_instance(change.value, "An item's value", dict)
-        body = checked_json(given | {"value": value}, "The item", max_bytes=MAX_ITEM_BYTES)
-        body["value"] = self._core.screen(body["value"])
-        text = self._core.screen(change.words(body["value"]))[:_MAX_RECALLED_CHARS] if change.words else ""
+        body = _checked_item(given | {"value": value})
+        body["value"] = self._core.screen(
+            body["value"], lambda marked: _checked_item(given | {"value": marked})
+        )
+        words = change.words(body["value"]) if change.words else ""
+        text = self._core.screen(words, None)[:_MAX_RECALLED_CHARS]
         if not text.strip():
             return body, None
         labels = self._labels(change.namespace) | {"key": change.key}
@@ -129,3 +132,8 @@ class Items(Scope):
                 return
             seen.update(hit.id for hit in hits)
             query = replace(query, k=4 * query.k)
+
+
+def _checked_item(item: JSONObject) -> JSONObject:
+    checked: JSONObject = checked_json(item, "The item", max_bytes=MAX_ITEM_BYTES)
+    return checked

@@ -127,7 +127,7 @@ class Progress:
 
         def decide(tx: Transaction) -> None:
             turn = next(turns_backwards(self._log.newest_first(tx)))
-            body = {"call": at.call_name, "token": secrets.token_hex(16), "question": screen(question)}
+            body = {"call": at.call_name, "token": secrets.token_hex(16), "question": screen(question, None)}
             self._log.attach(tx, _PAUSE, type="checkpoint", body=body, grounds=[Ground.on(turn)])
             tx.rows.delete(self._started)
 
@@ -149,7 +149,7 @@ class Progress:
                     f"This run has no tool {at.pause.tool}. Pass resume the tools that run had."
                 )
             if approve and (old := self._log.attachment(tx, _PAUSE)):
-                body = at.checkpoint | {"approved": self._scribe.core.screen(reply or "")}
+                body = at.checkpoint | {"approved": self._scribe.core.screen(reply or "", None)}
                 self._log.attach(tx, _PAUSE, type=old.type, body=body, grounds=old.grounds)
             else:
                 self._answer(tx, at.call, _REFUSED if approve is False else "", reply)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from wellkept.chat import summary
 from wellkept.chat.log import ChatLog
 from wellkept.chat.policies import RollingSummary
+from wellkept.checks import checked_metadata
 from wellkept.entries import Envelope, Ground, Ledger, Snapshot, Transaction
 from wellkept.entries.once import once, once_key
 from wellkept.entries.retention import Retention, ground_for
@@ -82,13 +83,13 @@ class Scribe:
         return newest[0].body if newest else None
 
     def envelope(self, message: JSONObject, at: datetime, metadata: JSONObject) -> Envelope:
-        body = self.core.screen(message)
+        body = self.core.screen(message, accept)
         return Envelope(
             type="message",
             body=body,
             at=at,
             chat=self.log.id,
-            metadata=self.core.screen(metadata),
+            metadata=self.core.screen(metadata, checked_metadata),
             kind="episodic",
             importance=self.core.weigh(read(body).said),
             grounds=(ground_for(self.retention, self.core.now(), self.log.id),),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
+from functools import partial
 
 from wellkept.archive.spool import Source
 from wellkept.chat.log import ChatInfo, list_chats
@@ -117,7 +118,7 @@ class Space(Scope):
             kind=checked_choice(kind, "kind", KINDS),
             importance=self._core.weigh(text, importance),
             key=None if key is None else checked_id(key, "key"),
-            metadata=self._core.screen(checked_metadata(metadata)),
+            metadata=self._metadata(metadata),
             pinned=bool(pinned),
         )
         cited, span = checked_ids(sources, "source"), checked_retention(retention)
@@ -141,7 +142,7 @@ class Space(Scope):
         news: JSONObject = {
             "body": None if text is None else self._memory_text(text),
             "importance": None if importance is None else self._core.weigh("", importance),
-            "metadata": None if metadata is None else self._core.screen(checked_metadata(metadata)),
+            "metadata": None if metadata is None else self._metadata(metadata),
             "pinned": None if pinned is None else bool(pinned),
         }
         changes = {name: value for name, value in news.items() if value is not None}
@@ -267,7 +268,11 @@ class Space(Scope):
         return f"<Space {self._ledger.address.kind} {self.id!r}>"
 
     def _memory_text(self, text: str) -> str:
-        return self._core.screen(checked_text(text, "A memory", max_bytes=MIB))
+        check = partial(checked_text, what="A memory", max_bytes=MIB)
+        return self._core.screen(check(text), check)
+
+    def _metadata(self, metadata: JSONObject | None) -> JSONObject:
+        return self._core.screen(checked_metadata(metadata), checked_metadata)
 
 
 def _end_of(as_of: datetime | str) -> datetime:

@@ -49,14 +49,14 @@ class NoteTree(ABC):
     @traced("notes.write")
     def write(self, path: str, text: str) -> NoteInfo:
         """Creates or replaces. Folders come and go with the notes in them."""
-        return self._write(_note_path(path, "write"), _checked_text(text, "write", path))
+        return self._write(_note_path(path, "write"), checked_note(text, "write", path))
 
     @traced("notes.edit")
     def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> NoteInfo:
         """Replaces `old`, which must appear exactly once unless `replace_all` is set."""
-        if not _checked_text(old, "edit", path):
+        if not checked_note(old, "edit", path):
             raise InvalidNote("edit", path, "The text to replace is empty. Quote some of the note.")
-        _checked_text(new, "edit", path)
+        checked_note(new, "edit", path)
         clean = _note_path(path, "edit")
         return self._change(clean, lambda text: _edited(clean, text, old, new, replace_all=replace_all))
 
@@ -111,7 +111,7 @@ class NoteTree(ABC):
 
 def rewrite(tree: NoteTree, path: str, change: Callable[[str], str]) -> NoteInfo:
     """Replaces the note at a clean path with what `change` makes of it, atomically where its store can."""
-    return tree._change(path, lambda text: _checked_text(change(text), "edit", path))
+    return tree._change(path, lambda text: checked_note(change(text), "edit", path))
 
 
 def _note_path(path: str, operation: str) -> str:
@@ -121,7 +121,7 @@ def _note_path(path: str, operation: str) -> str:
     return clean
 
 
-def _checked_text(text: object, operation: str, path: str) -> str:
+def checked_note(text: object, operation: str, path: str) -> str:
     if not isinstance(text, str):
         raise InvalidNote(operation, str(path), f"A note holds text, not {type(text).__name__}.")
     _check_size(len(to_bytes(text[: MAX_NOTE_BYTES + 1])), operation, str(path))

@@ -10,7 +10,7 @@ from wellkept.entries.retention import ground_for
 from wellkept.records.documents import ABSENT
 from wellkept.records.schemas import Mismatch, SchemaMismatch, mismatches
 from wellkept.records.types import RecordType
-from wellkept.screening import checked_and_screened
+from wellkept.screening import Screen
 from wellkept.values import MIB, JSONObject
 
 MAX_RECORD_BYTES = MIB
@@ -36,15 +36,13 @@ class Slot:
     def stored(self, snapshot: Snapshot) -> Envelope | None:
         return next(iter(snapshot.follow([self.link])), None)
 
-    def change(
-        self, tx: Transaction, change: Callable[[Any], Any], screen: Callable[[Any], Any]
-    ) -> SavedRecord:
+    def change(self, tx: Transaction, change: Callable[[Any], Any], screen: Screen) -> SavedRecord:
         """`change` is given `ABSENT` if there is no record, and may return it to write nothing."""
         old = self.stored(tx)
         value = change(checked_value(old.body) if old else ABSENT)
         if value is ABSENT:
             return SavedRecord(None)
-        kind, value = self.kind, checked_and_screened(value, checked_value, screen)
+        kind, value = self.kind, screen(checked_value(value), checked_value)
         found = mismatches(kind.schema, kind._model, value) if kind else ()
         if kind and kind.strict and found:
             raise SchemaMismatch(kind.name, found)

@@ -8,7 +8,7 @@ from wellkept.entries.head import new_token
 from wellkept.handles.core import Core
 from wellkept.notes import store
 from wellkept.notes.protocol import NoteInfo
-from wellkept.notes.tree import NoteTree, Recent
+from wellkept.notes.tree import NoteTree, Recent, checked_note
 from wellkept.storage.keys import key
 
 _MARK_ADDRESS, _MARK = Address("", "store", "identity"), key("mark")
@@ -37,11 +37,13 @@ class Notes(NoteTree):
         return store.existing(self._ledger.read(), path, "read").text
 
     def _write(self, path: str, text: str) -> NoteInfo:
-        return self._core.overwrite(self._ledger, lambda tx: store.write(tx, path, self._core.screen(text)))
+        marked = self._screened(text, "write", path)
+        return self._core.overwrite(self._ledger, lambda tx: store.write(tx, path, marked))
 
     def _change(self, path: str, change: Callable[[str], str]) -> NoteInfo:
         return self._core.overwrite(
-            self._ledger, lambda tx: store.edit(tx, path, lambda text: self._core.screen(change(text)))
+            self._ledger,
+            lambda tx: store.edit(tx, path, lambda text: self._screened(change(text), "edit", path)),
         )
 
     def _move(self, path: str, to: str) -> None:
@@ -58,6 +60,9 @@ class Notes(NoteTree):
 
     def _path_of(self, id: str) -> str | None:
         return next((note.path for note in self._ledger.read().find([id])), None)
+
+    def _screened(self, text: str, operation: str, path: str) -> str:
+        return self._core.screen(text, lambda marked: checked_note(marked, operation, path))
 
 
 def _stand_in(link: Link) -> Envelope:
