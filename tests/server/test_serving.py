@@ -126,6 +126,9 @@ def test_mcp_is_served_under_the_same_keys(served):
     with pytest.raises(ExceptionGroup) as refusal:
         asyncio.run(use(keys.create(tenant="mcp", user="bo")[0], "?user=ada", "recall", {"query": "kayak"}))
     assert "another user" in repr(refusal.value)
+    with pytest.raises(ExceptionGroup) as refusal:
+        asyncio.run(use(reader, "?user=ada" + "&include=team" * 21, "recall", {"query": "kayak"}))
+    assert "20 shared spaces" in repr(refusal.value)
     assert [entry.text for entry in memory.user("ada", tenant="mcp").memories()] == ["Owns a kayak"]
 
 

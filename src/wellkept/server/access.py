@@ -1,6 +1,6 @@
 """From a request's key to the spaces that it may use. The tenant comes from the key alone."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,6 +11,8 @@ from wellkept import InvalidInput, Memory, Space
 from wellkept.handles.memory import Default, Tenant
 from wellkept.server.gate import GRANT
 from wellkept.server.keys import Grant
+
+MAX_NAMES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +46,9 @@ class Access:
             raise InvalidInput("Name one space in the query: user=ID, or shared=NAME.")
         return self.memory.user(owner, tenant=self.tenant)
 
-    def shared(self, names: Iterable[str]) -> list[Space]:
+    def shared(self, names: Sequence[str]) -> list[Space]:
+        if len(names) > MAX_NAMES:
+            raise InvalidInput(f"A request may include {MAX_NAMES} shared spaces. Name fewer.")
         return [self.memory.shared(name, tenant=self.tenant) for name in names]
 
     def may_write(self, space: Space) -> bool:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 import wellkept
 from wellkept.chat.policies import Overflow, Policy
 from wellkept.messages import Format
-from wellkept.server.access import Access
+from wellkept.server.access import MAX_NAMES, Access
 
 Kind = Literal["episodic", "semantic", "procedural"]
 Object = dict[str, Any]
@@ -15,7 +15,7 @@ Time = Annotated[
     str, Field(description="ISO 8601. With no offset it is UTC.", examples=["2026-03-01T09:30:00Z"])
 ]
 Span = Annotated[str, Field(examples=["30 days", "6 months", "session"])]
-Names = Annotated[list[str], Field(max_length=20)]
+Names = Annotated[list[str], Field(max_length=MAX_NAMES)]
 Size = Annotated[int, Field(ge=1, le=10_000_000)]
 
 
