@@ -63,10 +63,13 @@ def test_a_shared_space_is_filled_read_exported_and_erased_as_a_user_is(wellkept
         == wellkept.texts("show", id, *team)
         == ["Bicycles go in the shed."]
     )
-    assert "Bicycles" in wellkept("export", *team).stdout
+    wellkept("export", "team.jsonl", *team)
     assert "has 'team'. Check --shared" in wellkept("erase", "--shared", "tean", code=3).stderr
     assert "the shared space 'team'" in wellkept("erase", *team, input="y\n").stderr
     assert [wellkept.json("stats", whose, "team")["memories"] for whose in ("--shared", "--user")] == [0, 1]
+    assert "no --chat, --from-user" in wellkept("import", "team.jsonl", "--from-user", "x", code=2).stderr
+    wellkept("import", "team.jsonl", *team)
+    assert wellkept.texts("show", id, *team) == ["Bicycles go in the shed."]
 
 
 def test_a_memory_may_be_pinned_and_given_an_end(wellkept):
@@ -110,8 +113,8 @@ def test_a_reading_command_creates_no_store(wellkept, args, db):
 
 
 def test_a_reading_command_creates_no_store_on_a_server_either(shared_url, wellkept):
-    for args in (["chats"], ["chats"], ["copy", shared_url, "new.db"]):
-        wellkept(*args, "--db", shared_url, code=3)
+    for args in [["chats", "--db", shared_url]] * 2 + [["copy", shared_url, "new.db"]]:
+        wellkept(*args, code=3)
     assert list(Path().iterdir()) == []
 
 

@@ -73,8 +73,12 @@ class Spool:
         named = self.owners.keys() - {""}
         if asked is None and len(named) <= 1:
             return set(self.owners)
+        if not named:
+            raise InvalidInput(
+                "This holds no named user's memories. Leave out --from-user (in Python, from_user)."
+            )
         if (asked or user) not in named:
-            listed = ", ".join(map(repr, sorted(named)[:10])) or "no named user"
+            listed = ", ".join(map(repr, sorted(named)[:10]))
             raise InvalidInput(
                 f"The export holds the memories of {listed}. Choose one with --from-user (in Python, from_user)."
             )

@@ -23,6 +23,7 @@ def command(run: Invocation, source: str, target: str) -> None:
     TO cannot be opened until that is done. If the copy is interrupted, run it again and it resumes.
     """
     options.refuse("tenant", "user", because="copy takes the whole store. For one user, use export")
+    options.refuse("db", because="FROM and TO name the stores")
     check_lasting(target)
     with ExitStack() as stack:
         old = stack.enter_context(closing(existing(source)))

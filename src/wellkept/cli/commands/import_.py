@@ -32,6 +32,7 @@ from wellkept.importers.spool import ImportReport, Spool
 )
 @click.option("--ignore-times", is_flag=True, help="Date the messages now, whatever times they hold.")
 @click.option("--from-user", metavar="ID", help="Whose memories to take from a mem0 export of several users.")
+@options.shared
 @options.words_only
 def command(
     run: Invocation,
@@ -57,9 +58,9 @@ def command(
         for name in files:
             with _opened(name) as stream, progress.Progress(f"Checking {name}") as checking:
                 if is_export(stream.peek()):
-                    if len(files) > 1 or chat is not None or ignore_times:
+                    if len(files) > 1 or chat is not None or from_user is not None or ignore_times:
                         raise InvalidInput(
-                            f"{name} is an export. Import it alone, with its own chats and times."
+                            f"{name} is an export. Import it alone, with no --chat, --from-user or --ignore-times."
                         )
                     restoring.restore(run, stream, words_only=words_only)
                     return
@@ -70,7 +71,7 @@ def command(
                     note(f"{name} holds no messages.")
         if not (spool.messages or spool.owners):
             raise InvalidInput("There is nothing to import.")
-        owners = spool.chosen_owners(from_user, run.user)
+        owners = spool.chosen_owners(from_user, run.shared or run.user)
         with run.open(create=True, words_only=words_only) as opened:
             with progress.Progress("Importing", spool.messages + spool.owners.total()) as importing:
                 report = spool.write(opened.space, owners, importing.advance)
