@@ -64,6 +64,7 @@ def test_two_workers_that_are_stopped_under_load_lose_no_acknowledged_write(tmp_
                     response = client.post("/v1/messages?chat=a", json={"messages": [user(f"{writer} {n}")]})
                 except httpx2.TransportError:
                     return
+                assert response.status_code == 201, "A request was cut off at the end of the grace."
                 acknowledged.extend(response.json()["ids"])
 
     with serving("--db", str(tmp_path / "store.db"), "--workers", "2", "--metrics") as (address, process):
@@ -113,7 +114,7 @@ def test_mcp_is_served_under_the_same_keys(served):
     address, keys, memory = served
 
     async def use(secret, query, tool, arguments):
-        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {secret}"}, trust_env=False)
+        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {secret}"}, trust_env=False, timeout=60)
         async with http, Client(streamable_http_client(f"{address}/mcp{query}", http_client=http)) as client:
             return await client.call_tool(tool, arguments)
 

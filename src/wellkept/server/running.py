@@ -18,6 +18,8 @@ from wellkept.server.metrics import SHARED_FOLDER
 _SETTINGS = "WELLKEPT_SERVICE"
 _GRACE_SECONDS = 40
 """Longer than a write may wait for other writers."""
+_LAME_DUCK_SECONDS = 1
+"""With none, a connection accepted just as a worker stops is kept alive, and served until the grace runs out."""
 
 
 def run(db: str, *, host: str, port: int, workers: int, words_only: bool, rate: float, metrics: bool) -> None:
@@ -35,6 +37,7 @@ def run(db: str, *, host: str, port: int, workers: int, words_only: bool, rate: 
             workers=workers,
             access_log=False,  # A query holds ids and notes' paths.
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
+            timeout_lame_duck=_LAME_DUCK_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
 
