@@ -122,7 +122,7 @@ CASES: dict[str, Callable[[int], Write]] = {
     "A memory": lambda over: lambda _, space: space.remember("a " * (MIB // 2) + "a" * over),
     "A note": lambda over: lambda _, space: space.notes.write("a", "\n" * (MIB + over)),
     "A long path": lambda over: lambda _, space: space.notes.write("🦭" * (1024 + over), "Hello"),
-    "A deep path": lambda over: lambda _, space: space.notes.write("a/" * (32 + over), "Hello"),
+    "A deep path": lambda over: lambda _, space: space.notes.write("/".join("a" * (32 + over)), "Hello"),
     "A wide record": lambda over: recording(
         filled(lambda text: dict.fromkeys(map(str, range(MANY)), 1) | {"a": text}, MIB + over)
     ),

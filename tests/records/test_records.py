@@ -256,7 +256,7 @@ def test_a_prompt_names_and_carries_records_and_a_stored_value_stays_text(memory
     assert "Hello {{memory.userPrefs.theme}}" in json.dumps(rest)
     with pytest.raises(NotFound, match="Did you mean userPrefs"):
         chat.context(budget=1000, system="{{memory.userPref.theme}}")
-    with pytest.raises(InvalidInput, match="this space.s own records"):
+    with pytest.raises(InvalidInput, match="this space's own records"):
         chat.context(budget=1000, records=[memory.user("bo").record("profile")])
 
 
