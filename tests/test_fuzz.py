@@ -11,7 +11,7 @@ from datetime import timedelta, timezone
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests.talk import calls, result, user
@@ -79,8 +79,8 @@ def test_a_template_is_expanded_or_names_an_unknown_type(memory, template):
     space = memory.user("templates")
     space.record("r").set({"a": "{{memory.r.b}}", "b": "stored secret"})
     with suppress(NotFound, InvalidInput):
-        sent = str(space.chat("a").context(budget=1000, system=f"{{{{memory.r.a}}}} {template}").messages)
-        assert "'{{memory.r.b}} " in sent
+        sent = space.chat("a").context(budget=1000, system=f"{{{{memory.r.a}}}} {template}").messages
+        assert sent[0]["content"].startswith("{{memory.r.b}} ")
 
 
 @given(DATE_WORDS, DATE_WORDS, TIMES, TIMES)
@@ -103,7 +103,7 @@ def test_a_retention_is_understood_or_refused(memory, text):
 
 
 @given(st.data())
-def test_a_damaged_row_of_the_index_is_an_error_or_harmless_and_a_rebuild_repairs_it(data):
+def test_a_damaged_row_of_the_index_is_an_error_and_a_rebuild_repairs_it(data):
     backend = open_backend("memory://")
     with Memory(
         backend, embedder=lambda texts: [[1.0, len(text)] for text in texts], background=False, cache_bytes=0
@@ -123,9 +123,11 @@ def test_a_damaged_row_of_the_index_is_an_error_or_harmless_and_a_rebuild_repair
             + data.draw(st.binary(max_size=4))
             + row.value[start + data.draw(st.integers(0, 4)) :]
         )
+        assume(damaged != row.value)
         backend.commit(partition, [Put(row.key, damaged)], "damaged")
-        with suppress(StoreError):
+        with pytest.raises(StoreError, match="--rebuild"):
             ada.recall("kayak")
+        assert not memory.check().ok
         assert memory.check(rebuild=True).ok
         assert len(ada.recall("kayak")) == 3
 
@@ -191,6 +193,17 @@ def test_a_damaged_history_is_imported_once_or_adds_nothing(memory, file, data):
         assert space.chats() + space.memories() == []
     else:
         assert import_file(space, file).skipped == added
+
+
+def test_a_zip_that_has_lost_a_byte_anywhere_is_imported_or_refused_by_name(memory, file):
+    whole, refusals = HISTORIES[-1], 0
+    for place in range(len(whole)):
+        file.write_bytes(whole[:place] + whole[place + 1 :])
+        try:
+            import_file(memory.user("zips"), file)
+        except InvalidInput as refusal:
+            refusals += file.name in str(refusal)
+    assert refusals > len(whole) / 2
 
 
 @given(damage(EXPORT))

@@ -50,6 +50,8 @@ def _histories(members: list[zipfile.ZipInfo], name: str) -> list[zipfile.ZipInf
         raise InvalidInput(
             f"{name} holds no conversations.json, nor any other JSON. Name an export's own zip."
         )
+    if any(each.header_offset < 0 for each in chosen):  # zipfile would seek there, and raise a bare OSError.
+        raise zipfile.BadZipFile("Bytes are missing")
     if any(each.flag_bits & 1 for each in chosen):
         raise InvalidInput(f"{name} needs a password. Unpack it first.")
     if any(each.compress_type not in _BOUNDED_METHODS for each in chosen):

@@ -1,6 +1,7 @@
 """The stored unit of the index: what is known of some entries, column by column."""
 
 import struct
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from wellkept.errors import StoreError
 
 ANALYSER = 2
 """Raise this with any change to passages, terms, cues or columns. Each space is then indexed afresh."""
+_CHECKSUM_BYTES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,17 +65,22 @@ class Block:
 
     def to_bytes(self) -> bytes:
         parts = (self.directory, *self.columns)
-        return b"".join((bytes([len(parts)]), _numbers(len(parts)).pack(*map(len, parts)), *parts))
+        data = b"".join((bytes([len(parts)]), _numbers(len(parts)).pack(*map(len, parts)), *parts))
+        return data + _checksum(data)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        sizes = _numbers(data[0] if data else 0)
-        if len(data) > sizes.size > 0:
-            edges = list(accumulate(sizes.unpack_from(data, 1), initial=1 + sizes.size))
-            if edges[-1] == len(data):
-                directory, *columns = (data[start:end] for start, end in pairwise(edges))
-                return cls(directory, tuple(columns))
-        raise StoreError("A row of the index is damaged. Restore the store from a backup.")
+        """Its numbers become the sizes of arrays, so a row that has changed at all is refused."""
+        if len(data) <= _CHECKSUM_BYTES or not data.endswith(_checksum(memoryview(data)[:-_CHECKSUM_BYTES])):
+            raise StoreError("A row of the index is damaged. Make it again with: wellkept check --rebuild")
+        sizes = _numbers(data[0])
+        edges = accumulate(sizes.unpack_from(data, 1), initial=1 + sizes.size)
+        directory, *columns = (data[start:end] for start, end in pairwise(edges))
+        return cls(directory, tuple(columns))
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 @cache
