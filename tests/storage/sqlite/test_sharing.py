@@ -101,12 +101,18 @@ def test_a_killed_writer_leaves_every_acknowledged_commit_and_no_part_of_another
             acknowledged.value = n + 1
 
     chance = random.Random(0)
-    while acknowledged.value < 300:
+    for life in range(20):
+        before = acknowledged.value
         writer = forking().Process(target=child)
         writer.start()
-        time.sleep(chance.uniform(0, 0.04))
-        writer.kill()
-        writer.join()
+        try:
+            # Every other writer may die while opening. The rest get going first, however slow the machine.
+            while life % 2 and acknowledged.value == before and writer.is_alive():
+                time.sleep(0.001)
+            time.sleep(chance.uniform(0, 0.04))
+        finally:
+            writer.kill()
+            writer.join()
         assert writer.exitcode < 0
         assert len(stored_keys(path)) in (5 * acknowledged.value, 5 * acknowledged.value + 5)
 
