@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import closing, suppress
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 
 import pytest
@@ -100,14 +100,14 @@ def test_a_killed_writer_leaves_every_acknowledged_commit_and_no_part_of_another
             store.commit("p", [Put(key(n, part), b"x" * 3000) for part in range(5)], "v")
             acknowledged.value = n + 1
 
-    chance = random.Random(0)
-    for life in range(20):
-        before = acknowledged.value
+    chance, waits = random.Random(0), cycle([False, True])
+    while (before := acknowledged.value) < 300:
+        wait = next(waits)
         writer = forking().Process(target=child)
         writer.start()
         try:
             # Every other writer may die while opening. The rest get going first, however slow the machine.
-            while life % 2 and acknowledged.value == before and writer.is_alive():
+            while wait and acknowledged.value == before and writer.is_alive():
                 time.sleep(0.001)
             time.sleep(chance.uniform(0, 0.04))
         finally:
