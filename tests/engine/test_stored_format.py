@@ -47,7 +47,7 @@ def test_every_field_of_an_entry_is_stored_under_its_fixed_key():
 
 def test_every_field_of_a_head_is_stored_under_its_fixed_key():
     backend = open_backend("memory://")
-    head = Head("ab", 1, "c", 2, {"bytes": 3}, {"s": 4}, True, False, ["cd"], "filling", 5, {"w": 6})
+    head = Head("ab", 1, "c", 2, {"bytes": 3}, {"s": 4}, True, False, ["cd"], "filling", 5, {"w": 6}, ["c"])
     Head().advance(backend, "p", head, [], "v1")
     stored = loads(backend.get("p", [HEAD_KEY])[HEAD_KEY].value)
     assert stored == {
@@ -63,6 +63,7 @@ def test_every_field_of_a_head_is_stored_under_its_fixed_key():
         "stage": "filling",
         "lease": 5,
         "written": {"w": 6},
+        "recent": ["c"],
     }
     assert Head.load(backend, "p") == replace(head, version="v1")
     assert len(stored) + 1 == len(fields(Head))  # The version belongs to the row.

@@ -115,7 +115,7 @@ def test_a_callers_client_resends_nothing_and_is_left_open(server, open_memory, 
         open_memory(RedisBackend(client)).close()
         assert client.client_id() == connection
         chat = open_memory(RedisBackend(client)).user("ada").chat("a")
-        proxy.lose_reply_to(b"journal")
+        proxy.lose_reply_to(b"once")
         chat.append(user("once"))
         assert (proxy.replies_lost, chat.messages()) == (1, [user("once")])
 

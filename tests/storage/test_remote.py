@@ -124,7 +124,8 @@ def test_a_connection_that_was_dropped_while_idle_fails_no_call(proxy, open_memo
 def test_a_reply_lost_after_the_commit_doubles_nothing(proxy, open_memory, size):
     chat = open_memory(proxy.url).user("ada").chat("a")
     batch = [user(f"unanswered {n}") for n in range(size)]
-    proxy.lose_reply_to(b"journal")
+    # A list too large for one commit is stored by the commit that publishes it.
+    proxy.lose_reply_to(b"unanswered" if size == 1 else b"published")
     ids = chat.append(batch)
     assert proxy.replies_lost == 1
     assert chat.messages() == batch

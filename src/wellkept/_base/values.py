@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import zlib
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
@@ -11,6 +12,9 @@ JSONObject = dict[str, Any]
 
 KIB = 1024
 MIB = 1024 * KIB
+
+_LARGEST_UNPACKED = 800
+"""With its key and its version, a row of this size stays within a kilobyte."""
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -26,6 +30,23 @@ def dumps(value: object) -> bytes:
 
 def loads(data: bytes) -> Any:
     return json.loads(data.decode("utf-8", "surrogatepass"))
+
+
+def pack(value: object) -> bytes:
+    """A JSON object, compressed if it is large. DynamoDB charges a write for each kilobyte that it starts.
+
+    Use it only for rows with no remembered text, which must stay findable when a store's files are searched.
+    """
+    data = dumps(value)
+    # zlib clears its tables on every call, so small ones make it several times as quick.
+    if len(data) > _LARGEST_UNPACKED:
+        compressor = zlib.compressobj(level=1, wbits=11, memLevel=4)
+        return compressor.compress(data) + compressor.flush()
+    return data
+
+
+def unpack(data: bytes) -> Any:
+    return loads(data if data.startswith(b"{") else zlib.decompress(data))
 
 
 def plain(value: object) -> object:

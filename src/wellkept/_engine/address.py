@@ -2,6 +2,7 @@
 
 import logging
 import struct
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ log = logging.getLogger("wellkept")
 T = TypeVar("T")
 
 REMEDY = "Run wellkept check, then restore a backup or erase the space."
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, struct.error, zlib.error)
 """What decoding raises for bytes that are not JSON, or JSON of the wrong shape."""
 _NAMED_IN_AN_ERROR = 5
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
-from wellkept._base.values import JSONObject, dumps, loads
+from wellkept._base.values import JSONObject, pack, unpack
 from wellkept._engine.address import decoding
 from wellkept.storage.keys import key
 from wellkept.storage.port import Backend, Condition, Expect, Put, Write
@@ -28,8 +28,9 @@ _ATTRIBUTES = {
     "stage": "stage",
     "lease": "lease",
     "written": "written",
+    "recent": "recent",
 }
-_REQUIRED = _ATTRIBUTES.keys() - {"lease", "written"}
+_REQUIRED = _ATTRIBUTES.keys() - {"lease", "written", "recent"}
 
 
 def new_token() -> str:
@@ -64,6 +65,8 @@ class Head:
     """How often the lease of the current writer was taken over. Each takeover doubles how long others wait."""
     written: JSONObject = field(default_factory=dict)
     """The keys that the last commit wrote, so that a reader can tell whether it sees all of them."""
+    recent: list[str] = field(default_factory=list)
+    """The ids of the newest transactions, for which the journal has no row yet. The oldest is first."""
     version: Condition = Expect.ABSENT
     """The version of the head's row. It is not part of the stored JSON."""
 
@@ -80,7 +83,7 @@ class Head:
         if not (row := backend.get(partition, [HEAD_KEY]).get(HEAD_KEY)):
             return cls()
         with decoding("The head row of a space"):
-            stored = loads(row.value)
+            stored = unpack(row.value)
             head = cls(**{_ATTRIBUTES[name]: value for name, value in stored.items()}, version=row.version)
             if not (stored.keys() >= _REQUIRED and head._is_well_formed()):
                 raise ValueError
@@ -93,7 +96,8 @@ class Head:
             and all(type(each) is int for each in self.counts.values())
             and all(_EPOCH.fullmatch(each) for each in epochs)
             and (type(self.commit), type(self.listed), type(self.busy)) == (str, bool, bool)
-            and (type(self.state), type(self.written), type(self.purging)) == (dict, dict, list)
+            and (type(self.state), type(self.written)) == (dict, dict)
+            and (type(self.purging), type(self.recent)) == (list, list)
             and self.stage in (None, "filling", "published")
         )
 
@@ -103,6 +107,6 @@ class Head:
         """Commits the writes and the next head, provided that this one is still current."""
         version = version or new_token()
         values = {name: getattr(to, attribute) for name, attribute in _ATTRIBUTES.items()}
-        stored = dumps({name: value for name, value in values.items() if value or name in _REQUIRED})
+        stored = pack({name: value for name, value in values.items() if value or name in _REQUIRED})
         backend.commit(partition, [Put(HEAD_KEY, stored, self.version), *writes], version)
         return to if to.version == version else replace(to, version=version)

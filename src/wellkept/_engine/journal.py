@@ -1,7 +1,8 @@
 """The journal of a space's recent transactions, and consistent reads on a backend that may show half a commit.
 
-The journal is a ring of rows, one for each transaction. It tells a cache which entries were removed or revised,
-and tells a writer whose reply was lost whether its commit was applied.
+The journal is a ring of rows. It tells a cache which entries were removed or revised, and tells a writer whose
+reply was lost whether its commit was applied. Most transactions remove and revise nothing, so they get no row of
+their own: the head lists their ids, until the next row takes them over.
 
 While a commit is being applied, each of its rows may show its old value or its new one. Two rules hide that:
 
@@ -11,7 +12,7 @@ While a commit is being applied, each of its rows may show its old value or its 
 The listed keys are fetched together with a read that is needed anyway, so this seldom costs a round trip.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
@@ -31,6 +32,7 @@ _COMMITS_REMEMBERED = 4096
 
 LENGTH = 1024
 _MAX_NUMBERS = 2000
+_MAX_RECENT = 7
 
 
 class ConsistentReader:
@@ -170,14 +172,17 @@ def _journal_key(epoch: str, number: int) -> str:
     return key("in", epoch, "journal", number % LENGTH)
 
 
-def journal_row(head: Head, changes: Changes) -> Put:
-    """The journal row for the transaction that produces `head`. It holds null if there are too many changes to
-    list.
+def journaled(head: Head, changes: Changes) -> tuple[Head, list[Put]]:
+    """Records the transaction that produces `head`. Returns the head to commit, and the journal's row if one is due.
+
+    A row holds what was removed, what was revised, and the ids of the transactions just before it that have no row.
+    The first two are null if there are too many changes to list.
     """
-    lists = [sorted(changes.removed), sorted(changes.revised)]
-    return Put(
-        _journal_key(head.epoch, head.number), dumps(lists if sum(map(len, lists)) <= _MAX_NUMBERS else None)
-    )
+    count = len(changes.removed) + len(changes.revised)
+    if not count and len(head.recent) < _MAX_RECENT:
+        return replace(head, recent=[*head.recent, head.commit]), []
+    lists = [sorted(each) if count <= _MAX_NUMBERS else None for each in (changes.removed, changes.revised)]
+    return replace(head, recent=[]), [Put(_journal_key(head.epoch, head.number), dumps([*lists, head.recent]))]
 
 
 def changes_between(reader: RowReader, partition: str, old: Head, new: Head) -> Changes | None:
@@ -186,27 +191,53 @@ def changes_between(reader: RowReader, partition: str, old: Head, new: Head) -> 
     """
     if old.epoch != new.epoch or not 0 <= new.number - old.number < LENGTH // 2:
         return None
-    keys = [_journal_key(new.epoch, number) for number in range(old.number, new.number + 1)]
-    rows = reader.get(partition, keys)
-    if len(rows) < len(keys) or rows[keys[0]].version != old.commit:
-        return None
-    changes = Changes()
-    try:
-        for removed, revised in (loads(rows[each].value) for each in keys[1:]):
-            changes.removed.update(removed)
-            changes.revised.update(revised)
-    except MALFORMED:  # It is null, for a transaction that was too long to list, or it is damaged.
-        return None
-    return changes if all(type(seq) is int for seq in changes.removed | changes.revised) else None
+    total = Changes()
+    for commit, changes in _transactions(reader, partition, new, back_to=old.number):
+        if commit == old.commit:
+            return total
+        if changes is None:
+            return None
+        total.removed |= changes.removed
+        total.revised |= changes.revised
+    return None
 
 
 def was_applied(backend: Backend, partition: str, attempt: Head, current: Head) -> bool:
     """Whether the transaction that would have made `attempt` was applied, though its reply was lost."""
     if current.number - attempt.number >= LENGTH:
         raise StoreError("The store lost a reply, and can no longer tell whether that write was applied.")
-    if current.number < attempt.number:
-        # If it is still being applied, the next commit conflicts with it, and this is asked again.
-        return False
-    wanted = _journal_key(attempt.epoch, attempt.number)
-    row = ConsistentReader(backend, current).get(partition, [wanted]).get(wanted)
-    return row is not None and row.version == attempt.commit
+    # If it is still being applied, the next commit conflicts with it, and this is asked again.
+    known = _transactions(ConsistentReader(backend, current), partition, current, back_to=attempt.number)
+    return any(commit == attempt.commit for commit, _ in known)
+
+
+def _transactions(
+    reader: RowReader, partition: str, head: Head, *, back_to: int
+) -> Iterator[tuple[str, Changes | None]]:
+    """Each transaction's id and changes, from the head's own back to the number `back_to`, or a little further.
+
+    The changes are None if they were too many to list. It ends early at a row that is missing or damaged.
+    """
+    yield from ((commit, Changes()) for commit in reversed(head.recent))
+    newest = number = head.number - len(head.recent)
+    rows: dict[str, Row] = {}
+    while number >= back_to:
+        name = _journal_key(head.epoch, number)
+        if name not in rows:
+            # The newest row is usually enough. If it is not, all the others are fetched together.
+            numbers = [number] if number == newest else range(back_to, number + 1)
+            rows = reader.get(partition, [_journal_key(head.epoch, each) for each in numbers])
+        try:
+            changes, earlier = _parsed(rows[name].value)
+        except MALFORMED:
+            return
+        yield rows[name].version, changes
+        yield from ((commit, Changes()) for commit in reversed(earlier))
+        number -= 1 + len(earlier)
+
+
+def _parsed(row: bytes) -> tuple[Changes | None, list[str]]:
+    # In format 1 a row has no ids, and is null as a whole if the changes are too many.
+    removed, revised, earlier = [*(loads(row) or (None, None)), []][:3]
+    is_listed = removed is not None and all(type(seq) is int for seq in (*removed, *revised))
+    return Changes(set(removed), set(revised)) if is_listed else None, list(earlier)

@@ -27,7 +27,7 @@ from wellkept._engine.address import decoding
 from wellkept._engine.backoff import DEADLINE, Backoff, renewal_interval, too_busy
 from wellkept._engine.cache import RowCache
 from wellkept._engine.head import Head, new_token
-from wellkept._engine.journal import Changes, advance, is_current, journal_row, wait_for, was_applied
+from wellkept._engine.journal import Changes, advance, is_current, journaled, wait_for, was_applied
 from wellkept._engine.rows import scan_rows
 from wellkept.storage.keys import after, key
 from wellkept.storage.port import (
@@ -229,14 +229,14 @@ class SpaceWriter:
                 raise
 
     def _publish(self, head: Head, to: Head, writes: Sequence[Put | Delete], changes: Changes) -> None:
-        record = journal_row(to, changes)
+        to, record = journaled(to, changes)
         most_bytes = SMALL_COMMIT if head.stage else LARGE_COMMIT
         if _fits_one_commit(writes, most_bytes):
-            self.cached = self._advance(head, to, [record, *writes], to.commit)
+            self.cached = self._advance(head, to, [*record, *writes], to.commit)
             return
         self.cached = None
         head = _fill_stage(self._advance, head, writes, most_bytes)
-        self._advance(head, replace(to, stage="published"), [record], to.commit)
+        self._advance(head, replace(to, stage="published"), record, to.commit)
         try:
             self.head()
         except StoreError as error:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
 from wellkept._base.errors import StoreDamaged, StoreError
-from wellkept._base.values import JSONObject, digest
+from wellkept._base.values import JSONObject, digest, pack, unpack
 from wellkept._engine.address import decoding
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot, parse
@@ -159,6 +159,7 @@ class PromptStateStore:
         self._log = view.log
         self._snapshot = view.snapshot
         self._name = digest(request.budget, request.format, view.name, _VERSION)
+        self._row = view.log.state_key("prompt", self._name)
         self._unsaved_key = (view.snapshot.head.epoch, view.log.row, self._name)
         self._settings = (request.budget, request.format, view.policy)
         self._stored: PromptState | None = None
@@ -167,8 +168,8 @@ class PromptStateStore:
     def load(self) -> PromptState | None:
         """The stored state. None if there is none, or if a message at which it cuts has been deleted."""
         with suppress(StoreDamaged), decoding():  # A damaged one is replaced, as if there were none.
-            stored = self._snapshot.value(self._log.state_key("prompt", self._name))
-            self._stored = None if stored is None else PromptState.from_json(stored)
+            for data in self._snapshot.rows.get([self._row]).values():
+                self._stored = PromptState.from_json(unpack(data))
         if self._stored is None:
             return None
         cut = self._stored.cut
@@ -202,7 +203,7 @@ class PromptStateStore:
                 return  # The chat was cleared, or the space erased, while the prompt was packed.
             if self._stored is None:
                 self._register(tx)
-            tx.set_value(self._log.state_key("prompt", self._name), state.to_json())
+            tx.rows.put(self._row, pack(state.to_json()))
             for kind, copy in changed.items():
                 self._save_copy(tx, kind, copy)
             also(tx)
