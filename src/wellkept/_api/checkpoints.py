@@ -1,17 +1,17 @@
 """A framework's checkpoints in a space. Integrations get this from the internal API."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from wellkept._api.scope import Scope
 from wellkept._api.space import Space
+from wellkept._base.immutable import immutable
 from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.transaction import Transaction
 from wellkept._memory import checkpoints
 from wellkept._memory.checkpoints import Blob, Checkpoint, CheckpointId, Packer, PartMissing, Write
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class LoadedCheckpoint:
     """A checkpoint with its bytes."""
 

@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from wellkept._api.openai_client import HostedChatModel, HostedEmbedder, HostedModel
 from wellkept._base.checks import checked_choice, checked_count, checked_json
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB
 from wellkept._engine.retention import checked_retention
 from wellkept._memory.policies import NoHistory, Policy, RollingSummary, TokenBudget, Window
@@ -67,7 +68,7 @@ _USE_ENVIRONMENT = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Config:
     """The settings of the file, after the environment's have replaced them."""
 

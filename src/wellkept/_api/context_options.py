@@ -3,12 +3,12 @@
 To add an option, add a line here and a parameter to `Chat.context`. A test fails if the two differ.
 """
 
-from dataclasses import dataclass
 from typing import Annotated, Any, TypedDict, get_args
 
 from wellkept._api.note_setup import ChosenNotes
 from wellkept._api.records import ChosenRecords
 from wellkept._api.scope import SharedSpaces
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._messages.message import Format
 
@@ -41,7 +41,7 @@ class ContextOptions(PromptOptions, total=False):
     preview: Annotated[bool, False, "Build the prompt without writing anything to the store."]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ContextOption:
     """One option, for code that builds a request body or a command's flags from it."""
 

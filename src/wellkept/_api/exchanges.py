@@ -6,12 +6,12 @@ the chat.
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from threading import RLock
 from weakref import WeakValueDictionary
 
 from wellkept._api.chat import Chat
 from wellkept._api.space import Space
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import StoredEntry, new_id
 from wellkept._engine.transaction import Transaction
@@ -35,7 +35,7 @@ _Placement = tuple[Chat, list[Slot], int, frozenset[int]]
 _locks: "WeakValueDictionary[object, RLock]" = WeakValueDictionary()
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Addition:
     """Messages to store. A `Slot` among them keeps the place of one that was deleted."""
 

@@ -6,12 +6,13 @@ packer's rules: a budget is named only after a prompt of that budget has been se
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Literal, get_args
 
 from wellkept._api.context_options import ContextOptions
+from wellkept._base.immutable import immutable
 from wellkept._engine.entry import STATEMENT, StoredEntry
 from wellkept._engine.snapshot import ID, Snapshot
 from wellkept._memory import memories
@@ -70,10 +71,11 @@ class Explanation:
     others: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable
 class Explainer:
     """Explains one prompt. It writes nothing."""
 
+    _: KW_ONLY
     view: ChatView
     shared: Sequence[Snapshot]
     """The shared spaces that the prompt recalls from."""

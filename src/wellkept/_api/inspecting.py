@@ -1,11 +1,11 @@
 """What the inspector reads beyond the public API. None of it writes."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 
 from wellkept._api.chat import Chat
 from wellkept._api.config import POLICY_TYPES
 from wellkept._api.space import Space
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._memory.profile import ProfileItem
 from wellkept._prompt.state import policy_settings, used_settings
@@ -13,7 +13,7 @@ from wellkept._prompt.state import policy_settings, used_settings
 _TYPE_NAMES = {policy.__name__: name for name, policy in POLICY_TYPES.items()}
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PromptSettings:
     """Settings with which a chat's prompt was really built. The policy is as a request to the service gives it."""
 

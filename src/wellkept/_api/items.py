@@ -1,12 +1,13 @@
 """Key-value items in a space, for the stores of frameworks. Integrations get this from the internal API."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wellkept._api.scope import Scope
 from wellkept._api.space import Space
 from wellkept._base.checks import checked_instance, checked_json, checked_metadata
 from wellkept._base.errors import LimitExceeded
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB, JSONObject
 from wellkept._engine.entry import Entry, StoredEntry
 from wellkept._engine.transaction import Transaction
@@ -19,7 +20,7 @@ MAX_LABELS = 32
 _MAX_RECALLED_CHARS = MIB // 4
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Change:
     """Puts or deletes one item."""
 

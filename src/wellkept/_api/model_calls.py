@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from wellkept._api.budgets import budget_with_room, context_beside_tools, largest_turn, tools_tokens
@@ -18,6 +17,7 @@ from wellkept._base.errors import (
     StoreUnavailable,
     WellkeptError,
 )
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._messages.message import Format, Message, encodable
 from wellkept._messages.providers import provider_named
@@ -40,7 +40,7 @@ _PREFILL_FLAGS = ("prefix", "partial")
 """With one of these on a last reply, DeepSeek, Mistral and Moonshot continue that reply."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Api:
     """Where one API's request has its history and its system text."""
 

@@ -8,6 +8,7 @@ from wellkept._api.mirror import Mirror, awaitable, unwrapped
 from wellkept._api.notes import Notes
 from wellkept._base.checks import checked_text
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.values import KIB
 from wellkept._engine.store import SpaceStore
 from wellkept._memory import paths
@@ -43,7 +44,7 @@ class Mount:
         check_switches(self.read_only, self.enabled)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Route:
     """One mount, after nested composites are flattened. It maps paths between the composite and the store."""
 

@@ -1,8 +1,9 @@
 """The notes of one space."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from wellkept._base.immutable import immutable
 from wellkept._engine.address import IDENTITY_ADDRESS, Address
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.head import new_token
@@ -101,7 +102,7 @@ def _placeholder(link: Link) -> StoredEntry:
     return StoredEntry(type="note", body="", at=note_entries.info(link).updated_at, seq=link.seq)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _NotesIdentity:
     """Compares notes by space and store. It reads the stores only if they are two `Memory` objects."""
 

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wellkept._base.checks import checked_count, checked_id, checked_seconds
 from wellkept._base.errors import EmbedderError, InvalidInput, ModelError, missing_extra
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 
 if TYPE_CHECKING:
@@ -82,13 +83,14 @@ def _checked_url(url: str) -> str:
     return url
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable
 class HostedModel:
     """A model on a server. The fields are the keys of its table in the configuration file.
 
     The SDK takes most of a second to import. So it is imported, and the key is read, only at the first call.
     """
 
+    _: KW_ONLY
     name: str
     base_url: str | None = None
     api_key_env: str | None = None

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from wellkept._api.chat import Chat
 from wellkept._base.errors import InvalidInput, NotFound, SecretRefused
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot
@@ -49,7 +50,7 @@ class Pause:
     """What the tool asks, or None if the call needs approval."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Position:
     """Where a turn stands: the chat's newest message, and the tool calls that are still open."""
 

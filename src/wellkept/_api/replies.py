@@ -4,16 +4,16 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 
 _LINE_END = re.compile(rb"\r\n|\n|\r")
 _TEXT_FIELDS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ReplyFormat:
     """How one API sends its reply. The functions may raise anything on a body that is not of that API."""
 

@@ -6,7 +6,6 @@ In both SDKs every request passes through the client's `post`, whether it comes 
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, Unpack
 
@@ -25,6 +24,7 @@ from wellkept._api.model_calls import (
 from wellkept._api.space import Space
 from wellkept._base.checks import checked_count
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 
 Client = TypeVar("Client")
@@ -80,7 +80,7 @@ def wrap(
     return wrapped
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Wrapping:
     """What `wrap` was given. It applies to the wrapped client, and to the copies that `with_options` makes of it."""
 

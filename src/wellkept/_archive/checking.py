@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from wellkept._base.errors import StoreDamaged, StoreError, StoreUnavailable
+from wellkept._base.immutable import immutable
 from wellkept._engine.address import MALFORMED
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.head import HEAD_KEY, Head
@@ -85,7 +86,7 @@ class CheckReport:
         return not self.problems
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SpaceFindings:
     entries: int
     busy: bool

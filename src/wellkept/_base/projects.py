@@ -6,9 +6,9 @@ the text that a hook gave to the agent.
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject, digest
 
@@ -27,7 +27,7 @@ _INJECTION = lazy_regex(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Project:
     """A git repository with all its worktrees, or else a plain folder. Its path identifies it."""
 

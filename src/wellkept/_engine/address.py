@@ -5,11 +5,11 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 from wellkept._base.errors import StoreDamaged, WellkeptError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import digest
 
 log = logging.getLogger("wellkept")
@@ -22,7 +22,7 @@ MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError,
 _NAMED_IN_AN_ERROR = 5
 
 
-@dataclass(frozen=True)
+@immutable
 class Address:
     """Identifies a space by its tenant, its kind (such as `user` or `shared`) and its name."""
 
@@ -57,7 +57,7 @@ IDENTITY_ADDRESS = Address("", "store", "identity")
 """Where the store keeps the random name by which two `Memory` objects know that they share it."""
 
 
-@dataclass(frozen=True)
+@immutable
 class UnnamedAddress(Address):
     """A space whose directory row is damaged. Only its partition is known, so `name` holds the partition."""
 

@@ -4,12 +4,13 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, astuple, dataclass, field, fields, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
 from wellkept._base.errors import StoreError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest
 from wellkept._messages import quotations
 from wellkept._messages.message import Message
@@ -115,7 +116,7 @@ class Entry:
     """The sentences of a message that are never recalled, because their items were forgotten from the profile."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class KeepCondition:
     """One reason to keep an entry. It holds until it expires, or any of its sources or chats is forgotten.
 
@@ -160,12 +161,13 @@ class KeepCondition:
 _UNCONDITIONAL = (KeepCondition(),)
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable
 class StoredEntry:
     """Anything that a space keeps, in its stored form. The text of an indexed entry never changes under one
     `seq`.
     """
 
+    _: KW_ONLY
     type: str
     body: Any
     """A message's JSON, the text of a memory or note, or whatever JSON another type needs."""

@@ -3,9 +3,10 @@
 import re
 import secrets
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal, Self
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, pack, unpack
 from wellkept._engine.address import decoding
 from wellkept.storage.keys import key
@@ -37,7 +38,7 @@ def new_token() -> str:
     return secrets.token_hex(8)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Head:
     """A space's counters and state. Each commit requires that the head is unchanged, so transactions are serial."""
 

@@ -182,7 +182,9 @@ def journaled(head: Head, changes: Changes) -> tuple[Head, list[Put]]:
     if not count and len(head.recent) < _MAX_RECENT:
         return replace(head, recent=[*head.recent, head.commit]), []
     lists = [sorted(each) if count <= _MAX_NUMBERS else None for each in (changes.removed, changes.revised)]
-    return replace(head, recent=[]), [Put(_journal_key(head.epoch, head.number), dumps([*lists, head.recent]))]
+    return replace(head, recent=[]), [
+        Put(_journal_key(head.epoch, head.number), dumps([*lists, head.recent]))
+    ]
 
 
 def changes_between(reader: RowReader, partition: str, old: Head, new: Head) -> Changes | None:
@@ -238,6 +240,6 @@ def _transactions(
 
 def _parsed(row: bytes) -> tuple[Changes | None, list[str]]:
     # In format 1 a row has no ids, and is null as a whole if the changes are too many.
-    removed, revised, earlier = [*(loads(row) or (None, None)), []][:3]
+    removed, revised, *rest = loads(row) or (None, None)
     is_listed = removed is not None and all(type(seq) is int for seq in (*removed, *revised))
-    return Changes(set(removed), set(revised)) if is_listed else None, list(earlier)
+    return Changes(set(removed), set(revised)) if is_listed else None, list(*rest)

@@ -5,12 +5,12 @@ A value that is too large for one row is split into pieces, and its own row then
 
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
 from wellkept._base.checks import checked_count
 from wellkept._base.errors import StoreDamaged
+from wellkept._base.immutable import immutable
 from wellkept._base.values import dumps, loads
 from wellkept._engine.address import REMEDY, decoding
 from wellkept._engine.cache import CachingReader, RowCache
@@ -157,7 +157,7 @@ def piece_keys(row: Row) -> list[str]:
         return [stem + key(number) for number in range(count)]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Paging:
     """The part of a listing that a caller asks for."""
 

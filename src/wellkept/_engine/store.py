@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from typing import TypeVar
@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 
 from wellkept._base import forks
 from wellkept._base.errors import StoreDamaged, StoreError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import dumps
 from wellkept._engine.address import Address, OnDamage, naming_space, warn
 from wellkept._engine.cache import RowCache
@@ -47,7 +48,7 @@ _warm: ContextVar[tuple[object, Head | None]] = ContextVar("warm", default=(None
 """The space whose `warm` block is running, and the head at which that began."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SharedResources:
     """What all the spaces of one store share."""
 

@@ -19,10 +19,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 from wellkept._base.errors import InvalidInput, StoreError, StoreUnavailable
+from wellkept._base.immutable import immutable
 from wellkept._engine.address import decoding
 from wellkept._engine.backoff import DEADLINE, Backoff, renewal_interval, too_busy
 from wellkept._engine.cache import RowCache
@@ -63,7 +64,7 @@ _LONGEST_DECISION = 300.0
 """Seconds after which renewals stop, so that a caller's function that hangs cannot hold the space for ever."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Proposal(Generic[T]):
     """The outcome of one attempt: the next head and the writes to commit, and the result to return afterwards."""
 

@@ -6,8 +6,8 @@ them. So an entry's *scope* is all of its metadata, except names that identify a
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from wellkept._base.immutable import immutable
 from wellkept._base.importance import is_small_talk
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import StoredEntry
@@ -66,7 +66,7 @@ def common_metadata(messages: Sequence[StoredEntry]) -> JSONObject:
     }
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Shown:
     """An entry, with the text of it that the model is shown. Credentials in that text are masked."""
 
@@ -74,7 +74,7 @@ class Shown:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Excerpt:
     """A person's message, or one part of a long one."""
 

@@ -5,9 +5,10 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from wellkept._base.immutable import immutable
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.snapshot import Snapshot, id_key
 from wellkept._engine.store import SpaceStore
@@ -30,7 +31,7 @@ _PART_READ = "extracted_part"
 """A key in the head's state: a long message's `seq`, and how many of its excerpts have been read."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Batch:
     """Excerpts to read. When they are read, extraction is done with every message up to `through`."""
 
@@ -42,7 +43,7 @@ class _Batch:
     """Extraction's stored position when the batch was made. If that changes, another process has done the work."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Outcome:
     """The result of one request, which covers the first excerpts of a batch."""
 

@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from wellkept._base.checks import checked_choice, checked_id, checked_text, checked_time
 from wellkept._base.errors import ModelError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import KINDS, StoredEntry
 from wellkept._learning.excerpts import Excerpt, Shown
@@ -56,7 +56,7 @@ class BadReply(ModelError):
     """The model answered, but not as it was asked to."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ExtractionRequest:
     """Everything that one call shows the model."""
 
@@ -71,7 +71,7 @@ class ExtractionRequest:
         return [*(each.question for each in self.excerpts if each.question), *self.known]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Fact:
     text: str
     key: str | None
@@ -86,7 +86,7 @@ class Fact:
         return max(each.message.at for each in self.sources)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Findings:
     facts: Sequence[Fact] = ()
     retractions: Sequence[tuple[StoredEntry, datetime]] = ()

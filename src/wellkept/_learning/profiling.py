@@ -9,11 +9,12 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from wellkept._base import forks
 from wellkept._base.errors import StoreError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest
 from wellkept._engine.entry import STATEMENT, KeepCondition, StoredEntry, derived_id
 from wellkept._engine.snapshot import Snapshot
@@ -48,7 +49,7 @@ Entries = dict[str, StoredEntry]
 """By id."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Cached:
     """A space's stored profile as of one head, and the same with what the unread entries add."""
 

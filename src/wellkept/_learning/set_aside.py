@@ -4,16 +4,16 @@ Each is one row that holds the message's `seq` and no text. The head counts them
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice
 
+from wellkept._base.immutable import immutable
 from wellkept._engine.snapshot import Snapshot, parse
 from wellkept._engine.transaction import Transaction
 from wellkept._memory.usage import SET_ASIDE
 from wellkept.storage.keys import key
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class MessageSet:
     """A stored set of messages, by `seq`."""
 

@@ -8,10 +8,11 @@ comparing words, so it does not detect a paraphrase.
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 
+from wellkept._base.immutable import immutable
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.store import SpaceStore
@@ -39,7 +40,7 @@ _RECENT_FACTS = 10
 _RECALLED_FACTS = 20
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Draft:
     """A memory that is yet to be stored."""
 

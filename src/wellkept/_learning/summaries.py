@@ -4,11 +4,12 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from datetime import UTC, datetime
 
 from wellkept._base.errors import ModelError
 from wellkept._base.events import Event, HealthChanged, SummaryUpdated
+from wellkept._base.immutable import immutable
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.store import SpaceStore
@@ -29,7 +30,7 @@ _QUOTED = "\nQuoted from other turns:\n"
 """Separates what the model wrote from the sentences extracted from turns that it refused."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TurnSummariser:
     """Adds turns to a summary. A turn that the model refuses is summarised extractively.
 
@@ -78,7 +79,7 @@ class TurnSummariser:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Work:
     chat: ChatLog
     policy: RollingSummary

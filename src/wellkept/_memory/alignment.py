@@ -12,6 +12,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import digest
 from wellkept._engine.entry import StoredEntry
 from wellkept._messages import quotations
@@ -62,7 +63,7 @@ def _text(message: Message) -> str:
     return "".join([*message.said.split(), *media])
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Alignment:
     """How a history relates to a log."""
 

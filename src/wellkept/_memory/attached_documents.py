@@ -6,9 +6,10 @@ Their text is stored as notes that have the message as their source. `_runtime/a
 import base64
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
+from wellkept._base.immutable import immutable
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.head import Head
 from wellkept._engine.snapshot import Snapshot
@@ -25,7 +26,7 @@ _FOLDER = "attachments"
 _STANDARD_ALPHABET = str.maketrans("-_", "+/")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class AttachedDocument:
     name: str
     format: str

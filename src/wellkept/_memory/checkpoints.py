@@ -10,13 +10,14 @@ from base64 import b64decode, b64encode
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import KW_ONLY, asdict, replace
 from datetime import datetime
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from wellkept._base.checks import checked_id
 from wellkept._base.errors import LimitExceeded, StoreError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB, digest, to_bytes
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.snapshot import Link, Snapshot
@@ -116,7 +117,7 @@ class PartMissing(StoreError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Parts:
     """The stored parts of one thread. If a part is stored, so are all its descendants."""
 
@@ -188,8 +189,9 @@ class CheckpointId(NamedTuple):
     """Later checkpoints have ids that sort later."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable
 class Checkpoint:
+    _: KW_ONLY
     place: CheckpointId
     parent: str | None
     run: str | None

@@ -8,7 +8,7 @@ import re
 import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from io import BytesIO
 from itertools import pairwise
@@ -16,6 +16,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from wellkept._base.errors import InvalidInput, LimitExceeded, missing_extra
+from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import MIB
 from wellkept._messages.message import encodable
@@ -71,7 +72,7 @@ _GAP_AROUND = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DocumentSection:
     """A page, or the text from one heading to the next. A heading is also the first line of its `text`."""
 

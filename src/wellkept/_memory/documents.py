@@ -7,9 +7,10 @@ shows both. Each note is also a small entry, which keeps the cost of a search or
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.rows import batched
@@ -28,7 +29,7 @@ _MAX_FOLDER_CHARS, _MAX_FOLDERS = 800, 24
 """These leave room, within the limits of a path, for `_FOLDER` and a note's name."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DocumentNote:
     """A section of a document, ready to store."""
 
@@ -87,7 +88,7 @@ def path_name(text: str, limit: int = _MAX_FILE_NAME_CHARS) -> str:
     return name if name.strip(".") else "untitled"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SourceFile:
     """A file to import.
 

@@ -11,11 +11,12 @@ Both are entries, so they expire with the messages, and are cleared, erased and 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, takewhile
 from operator import itemgetter
 from typing import NamedTuple
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import digest, ticks
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot
@@ -112,7 +113,7 @@ def slot_of(message: StoredEntry, *, generated: bool) -> Slot:
     return Slot(GENERATED if generated and kind == "reply" else LETTERS[kind], message.id)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Recognised:
     outline: Outline
     alignment: Alignment

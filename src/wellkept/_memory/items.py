@@ -5,10 +5,11 @@ that memory, so forgetting the memory deletes the item.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Self
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest, ticks
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot
@@ -21,7 +22,7 @@ Namespace = tuple[str, ...]
 _PAGE = 32
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Item:
     namespace: Namespace
     key: str
@@ -39,7 +40,7 @@ class Item:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ItemCollection:
     """One framework's items. They are the entries of one `type`."""
 

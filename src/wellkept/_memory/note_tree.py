@@ -15,6 +15,7 @@ from typing import Protocol, Self, runtime_checkable
 
 from wellkept._base.checks import checked_text
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.telemetry import traced
 from wellkept._base.values import KIB, MIB, to_bytes
 from wellkept._engine.entry import StoredEntry
@@ -90,7 +91,7 @@ class NoteStore(Protocol):
         """Deletes the note at `path`, and returns whether it existed."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class RecentNotes:
     """A store's most recently written notes. Each comes with its entry, if it is stored in the space that asked."""
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from wellkept._base.checks import checked_json
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB, JSONObject
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.retention import condition_for
@@ -43,7 +44,7 @@ class SavedRecord:
     mismatches: tuple[Mismatch, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class RecordSlot:
     """Where one record is stored. A slot with no `kind` is a chat's scratchpad."""
 

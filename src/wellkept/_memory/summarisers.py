@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from wellkept._base.errors import ModelError
+from wellkept._base.immutable import immutable
 from wellkept._base.importance import estimate_importance, is_small_talk
 from wellkept._base.patterns import SENTENCE_END, lazy_regex
 from wellkept._engine.entry import StoredEntry
@@ -120,7 +121,7 @@ def _batches(lines: Iterable[str], room: int, count: Count) -> Iterator[str]:
         yield "\n".join(batch)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Line:
     heading: str
     text: str

@@ -7,10 +7,11 @@ A chat is "dirty" while it may have turns to summarise. `_learning/summaries.py`
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Literal
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot, parse
@@ -30,7 +31,7 @@ _DIRTY = key("unsettled")
 _FAILURES_UNTIL_DEGRADED = 3
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Summary:
     """A stored summary. It covers the chat's messages up to and including the `seq` in `through`."""
 
@@ -46,7 +47,7 @@ class Summary:
         return Message("user", (Text(self.text),))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SummariserHealth:
     """The state of a chat's summariser, which is stored in the chat's header."""
 

@@ -9,8 +9,8 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB
 from wellkept._messages.message import Media, object_at
 
@@ -34,7 +34,7 @@ _cache: dict[tuple[str, int, int], tuple[int, int]] = {}
 """What was measured in each file, by its hash and length. It holds no content, so `forget` need not clear it."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ImagePrice:
     """How a provider charges for an image: so many `tokens` for each square of `side` pixels that covers it."""
 

@@ -2,9 +2,10 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import Any, Literal, TypeVar, cast
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 
 Format = Literal["openai", "responses", "anthropic", "gemini"]
@@ -20,13 +21,14 @@ _KEYS_WITHOUT_WORDS = re.compile(
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable
 class _BasePart:
     """What every part of a message has: the block it was read from, and the format of that block.
 
     A part that wellkept made has neither.
     """
 
+    _: KW_ONLY
     raw: JSONObject = field(default_factory=dict)
     format: str | None = None
 
@@ -39,12 +41,12 @@ class _BasePart:
         return str(self.raw.get("type", type(self).__name__.removesuffix("Part").lower()))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Text(_BasePart):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Media(_BasePart):
     """An attachment: base64 `data`, a `url`, plain `text`, or none of them when the provider holds it."""
 
@@ -68,7 +70,7 @@ class Media(_BasePart):
         return f"data:{self.media_type};base64,{self.data}" if self.data and self.media_type else self.url
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Thinking(_BasePart):
     """A model's reasoning. `text` is the readable part, and `sealed` is what the provider encrypted or signed."""
 
@@ -76,7 +78,7 @@ class Thinking(_BasePart):
     sealed: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Opaque(_BasePart):
     """A block that only its own provider understands.
 
@@ -89,7 +91,7 @@ class Opaque(_BasePart):
     closes: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ToolCall(_BasePart):
     """`arguments` is text as the model wrote it, which need not be valid JSON."""
 
@@ -102,7 +104,7 @@ class ToolCall(_BasePart):
     """Whether the conversation may go on before the call has a result."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ToolResultPart(_BasePart):
     call_id: str
     parts: tuple["Part", ...]
@@ -128,7 +130,7 @@ class ToolResultPart(_BasePart):
 Part = Text | Media | Thinking | Opaque | ToolCall | ToolResultPart
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Message:
     """A provider-neutral view of the stored JSON in `raw`."""
 

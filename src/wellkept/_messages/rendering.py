@@ -1,8 +1,9 @@
 """Writing steps as the messages that one provider accepts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._messages.media import media_tokens
 from wellkept._messages.message import (
@@ -23,7 +24,7 @@ from wellkept._messages.reading import read
 from wellkept._messages.steps import Omission, Step, new_call_id, steps
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Rendered:
     system: str
     messages: list[JSONObject]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import digest
 from wellkept._messages.message import Message, Opaque, Part, Role, Text, Thinking, ToolCall, ToolResultPart
 
@@ -30,7 +31,7 @@ class Omission:
     """The number of messages, when several are left out together."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Step:
     """One message, or a model's reply and the results of its calls. `omitted` lists what was taken out."""
 

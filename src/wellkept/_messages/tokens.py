@@ -14,13 +14,13 @@ import sys
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache
 from itertools import repeat
 from operator import add
 from pathlib import Path
 from string import ascii_lowercase, digits, punctuation
 
+from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
 from wellkept._messages.media import IMAGE, media_tokens
 from wellkept._messages.message import Media, Message, Opaque, Part, Text, Thinking, ToolCall, ToolResultPart
@@ -155,7 +155,7 @@ def _beyond_ascii(text: str) -> float:
     return _CHARACTER_MARGIN * alone + sum(map(table.pairs.get, map(add, near, near[1:]), repeat(0.0)))
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _CharacterTable:
     """What characters beyond ASCII cost in o200k_base.
 

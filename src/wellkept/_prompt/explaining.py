@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.snapshot import Snapshot
@@ -67,7 +67,7 @@ class Words:
         return [each for each in dict.fromkeys(every) if each in firsts]
 
 
-@dataclass(frozen=True)
+@immutable
 class Expected:
     """An entry that someone expected in a prompt: all of it, or with `words`, only the part that has them."""
 

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import digest
 from wellkept._engine.entry import StoredEntry
 from wellkept._memory.turns import StoredTurn, joined, turns_backwards
@@ -24,7 +25,7 @@ _ARGUMENT_TOKENS = 40
 _RESULT_TOKENS = 60
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class History:
     """The messages that were read for one prompt, as steps. `opening` is the chat's opening instructions."""
 

@@ -4,8 +4,9 @@ Nothing here reads or writes the store, except through the search function that 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, replace
 
+from wellkept._base.immutable import immutable
 from wellkept._memory.policies import Overflow
 from wellkept._messages.rendering import prefixed
 from wellkept._messages.steps import Omission, Step
@@ -31,7 +32,7 @@ _MOST_PINNED_AFTER_A_CUT = 0.5
 _NO_ROOM = "it does not fit in recall's share of the budget"
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Preamble:
     """The start of a prompt: the caller's system text, the chat's opening instructions, and the parts."""
 
@@ -77,7 +78,7 @@ def fit_preamble(
     return Preamble([*system, *opening, *blocks], free, allowed, least, part_tokens)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PromptSummary:
     """The summary as a prompt shows it. It covers `turns` turns, up to the `seq` in `through`."""
 
@@ -86,7 +87,7 @@ class PromptSummary:
     turns: int
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PromptLayout:
     """All that follows the preamble: the summary, the window of turns, and the recalled hits."""
 
@@ -126,7 +127,7 @@ class PromptLayout:
         return [*self.summary_steps, *past, Step.from_text("user", block), *live]
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable
 class Planner:
     """Divides the tokens that the preamble leaves between the summary, the window and recall.
 
@@ -134,6 +135,7 @@ class Planner:
     ones.
     """
 
+    _: KW_ONLY
     preamble: Preamble
     overflow: Overflow
     count: Count

@@ -13,6 +13,7 @@ from itertools import dropwhile, takewhile
 from typing import Any
 
 from wellkept._base.errors import BudgetExceeded
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest
 from wellkept._engine.store import SpaceStore
 from wellkept._engine.transaction import Transaction
@@ -109,7 +110,7 @@ class _DoesNotFit(Exception):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Recalled:
     """What a tool loop has recalled so far. `pinned` is None if this prompt must search."""
 

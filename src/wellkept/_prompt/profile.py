@@ -1,10 +1,10 @@
 """The profile's part of a prompt: which items it shows, and how it keeps a replaced statement from misleading."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._memory.profile import Profile, ProfileItem
 from wellkept._memory.superseding import replaced_in
@@ -26,7 +26,7 @@ _ID_CHARS = 8
 _HEADING = "What the user has said of themselves or asked for. Later messages override it."
 
 
-@dataclass(frozen=True)
+@immutable
 class ProfileChoice:
     """Chooses the items for one prompt.
 

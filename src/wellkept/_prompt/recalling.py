@@ -1,9 +1,10 @@
 """Searching for what a prompt recalls, choosing the hits that fit, and reusing them in a tool loop."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
+from wellkept._base.immutable import immutable
 from wellkept._base.positions import position
 from wellkept._engine.entry import Entry
 from wellkept._engine.snapshot import Snapshot
@@ -27,7 +28,7 @@ _MAX_QUERY_CHARS = 2000
 """Sentences are chosen by the end of a long query, where its question usually is."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Candidates:
     """The hits that a prompt may quote, best first."""
 

@@ -1,12 +1,13 @@
 """What a caller asks for in a prompt, and what a part of a prompt must provide."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, replace
 from fractions import Fraction
 from typing import Self
 
 from wellkept._base.checks import checked_count
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.values import digest
 from wellkept._engine.entry import StoredEntry
 from wellkept._memory.view import ChatView
@@ -14,7 +15,7 @@ from wellkept._messages.providers import provider_named
 from wellkept._messages.providers.base import Provider
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Section:
     """One block of text that goes before the conversation, such as the index of notes.
 
@@ -46,10 +47,11 @@ class Section:
         return replace(self, text=earlier)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable
 class PromptRequest:
     """The arguments of `Chat.context`, checked."""
 
+    _: KW_ONLY
     budget: int
     system: str | None = None
     query: str | None = None
@@ -76,10 +78,11 @@ class PromptRequest:
         return provider_named(self.format, self.provider_name)
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable
 class PromptPart:
     """A kind of content that goes between the system text and the summary. `parts.PARTS` lists them."""
 
+    _: KW_ONLY
     name: str
     """Its key in `Context.parts`."""
     read: Callable[[ChatView, PromptRequest], Sequence[Section]]

@@ -4,10 +4,11 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, NamedTuple, Self
 
 from wellkept._base.errors import StoreDamaged, StoreError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest, pack, unpack
 from wellkept._engine.address import decoding
 from wellkept._engine.entry import KeepCondition, StoredEntry
@@ -58,7 +59,7 @@ class PinnedHit(NamedTuple):
         return self if self.why or self.ended or self.others else self[:4]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Cut:
     """Where the window begins, and what is shortened in it. Places are given by `seq`."""
 
@@ -70,7 +71,7 @@ class Cut:
     summarised: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class PromptState:
     """How the last prompt was laid out. It holds ids and positions, and no text."""
 
@@ -144,7 +145,7 @@ Each is paired with the stored state that it should have replaced.
 """
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class TextCopy:
     """Text that later prompts repeat unchanged. It is deleted when any of its sources is forgotten."""
 

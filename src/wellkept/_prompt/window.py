@@ -6,10 +6,11 @@ the newest one, which the model is about to answer.
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
+from wellkept._base.immutable import immutable
 from wellkept._messages.message import Message, Opaque, Part, Text, Thinking, ToolCall, ToolResultPart
 from wellkept._messages.rendering import with_arguments
 from wellkept._messages.steps import Step
@@ -26,7 +27,7 @@ _BESIDE_A_TRUNCATED_LIVE_TURN = 0.25
 _MIN_FOR_A_TRUNCATED_PAST_TURN = 0.15
 
 
-@dataclass(frozen=True)
+@immutable
 class Turn:
     """A person's message and the steps that follow it."""
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import groupby
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from wellkept._base.errors import InvalidInput, StoreDamaged, StoreError
 from wellkept._base.events import TurnAdded
+from wellkept._base.immutable import immutable
 from wellkept._engine.entry import Removed, StoredEntry
 from wellkept._engine.retention import Retention
 from wellkept._engine.store import SpaceStore, Store
@@ -80,10 +81,11 @@ def _before_commit(tx: Transaction) -> None:
     profile.keep_profile_in_step(tx)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable
 class MemoryOptions:
     """The arguments of `Memory`, checked."""
 
+    _: KW_ONLY
     embedder: Embedder | None
     reranker: Reranker | None
     model: Model | None
@@ -99,7 +101,7 @@ class MemoryOptions:
     policy: Policy | None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Written(Generic[T]):
     """The outcome of `Core.write`."""
 

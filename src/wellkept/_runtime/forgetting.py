@@ -5,11 +5,12 @@ framework's checkpoints. Each becomes a virtual entry, with an id derived from i
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import chain
 
+from wellkept._base.immutable import immutable
 from wellkept._engine.address import IDENTITY_ADDRESS, Address, Damage, SpaceWalk, decoding
 from wellkept._engine.entry import STATEMENT, Entry, Removed, StoredEntry, derived_id
 from wellkept._engine.rows import PAGE_ROWS, batched
@@ -30,7 +31,7 @@ _STORE_PARTITIONS = {each.partition for each in (KEYS_ADDRESS, record_types.ADDR
 _KEYS_A_WRITE = 90
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _VirtualEntry:
     """Something that is not an entry, but can be found and deleted as one."""
 

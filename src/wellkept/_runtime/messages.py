@@ -1,12 +1,13 @@
 """Changes a chat's messages, for its handle, the agent, the importers and the integrations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 
 from wellkept._base.checks import checked_metadata
 from wellkept._base.errors import InvalidInput, InvalidMessage, LimitExceeded
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB, JSONObject, digest, dumps
 from wellkept._engine.entry import Removed, StoredEntry
 from wellkept._engine.retention import Retention, checked_retention, condition_for
@@ -26,7 +27,7 @@ MAX_BATCH = 100_000
 MAX_BATCH_BYTES = 256 * MIB
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Imported:
     """A message from a file. Its `origin` identifies it, and is the same each time the file is imported."""
 
@@ -38,7 +39,7 @@ class Imported:
     metadata: JSONObject | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class MessageWriter:
     """Builds the transactions that append, import, fork and trim one chat, and gives them to `Core.write`."""
 

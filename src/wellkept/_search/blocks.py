@@ -6,13 +6,13 @@ A space has one block store for words, and one for each embedder's vectors.
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, islice, pairwise
 from operator import attrgetter
 from typing import Self
 
 from wellkept._base.errors import StoreDamaged
+from wellkept._base.immutable import immutable
 from wellkept._engine.head import Head
 from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.transaction import Transaction
@@ -40,7 +40,7 @@ WATERMARKS = "index"
 INDEX = key("index")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Block:
     """The index data of some entries, in columns of bytes.
 
@@ -119,7 +119,7 @@ def _numbers(count: int) -> struct.Struct:
     return struct.Struct(f"<{count}Q")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class BlockStore:
     """The stored blocks of one analyser or embedder, in order of arrival.
 

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, TypeVar
 
 from wellkept._base import forks
 from wellkept._base.errors import EmbedderError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import digest, to_bytes
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.head import Head
@@ -61,7 +61,7 @@ _recall_waited: ContextVar[float | None] = ContextVar("recall_waited", default=N
 """How many seconds the current recall has waited for passages to be embedded. None outside a recall."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class EmbedderHealth:
     """The result of this process's latest call to the embedder."""
 

@@ -8,12 +8,13 @@
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple, Self
 
 from wellkept._base.errors import StoreError, StoreUnavailable
+from wellkept._base.immutable import immutable
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.head import Head
 from wellkept._engine.rows import batched, scan_rows
@@ -54,7 +55,7 @@ _ONCE_THE_LIMIT = 16
 """Earlier versions embedded only this many passages, so an entry with exactly this many vectors may lack some."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Batch:
     """The recallable entries after `after` and up to `through`, each with its index block."""
 
@@ -151,7 +152,7 @@ def _next_entries(
     return stored_entries, snapshot.head.seq
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class RetryState:
     """The progress of retrying refused passages, for one vector store."""
 

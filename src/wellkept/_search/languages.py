@@ -4,11 +4,11 @@ A language with the Latin alphabet is recognised by its most common words, and a
 """
 
 import unicodedata
-from dataclasses import dataclass
 from functools import cache
 
 from Stemmer import Stemmer
 
+from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
 
 _ENGLISH = """
@@ -125,7 +125,7 @@ _MARKS = '.,;:!?¿¡"«»„“”()'
 _PREFIX_LETTERS, _SUFFIX_LETTERS = 5, 4
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Language:
     name: str
     stop_words: frozenset[str]

@@ -1,11 +1,12 @@
 """The input and the output of a search: `Query` and `Hit`."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import datetime
 from typing import Protocol, Self
 
 from wellkept._base.checks import checked_metadata
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import Entry, StoredEntry
 from wellkept._engine.snapshot import Snapshot
@@ -22,10 +23,11 @@ class PrivateChat(Protocol):
     def holds(self, message: StoredEntry) -> bool: ...
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable
 class Query:
     """A search whose arguments have been validated. `Space.recall` describes them."""
 
+    _: KW_ONLY
     text: str
     earlier: str = ""
     """A message that `text` may be a follow-up to. An entry gets the better of its scores with it and without."""

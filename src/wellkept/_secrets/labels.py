@@ -7,8 +7,8 @@ again, so the time is linear in the text's length.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
 from wellkept._secrets.shapes import Secret
 
@@ -148,7 +148,7 @@ _COOKIE = lazy_regex(r"(?:sess|sid|auth|token|jwt)[\w.-]{0,20}+=(?P<value>[^\s;]
 _SIGNED_URL = lazy_regex(r"sig(?<=[?&-]sig)(?:nature)?=(?P<value>[a-z0-9%_+/~-]{20,}+=*)")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Label:
     word: str
     """The word that was found, in lower case."""
@@ -183,7 +183,7 @@ class _Label:
         return self.word in ("key", "auth") and not _SECRET_KEY.search(self.before)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Value:
     text: str
     start: int

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -30,6 +30,7 @@ from wellkept._api.internal import (
 )
 from wellkept._base.checks import checked_text
 from wellkept._base.errors import InvalidInput, ModelError
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB, JSONObject
 from wellkept.tooling import Toolbox, ToolResult
 
@@ -64,10 +65,11 @@ class Result:
     """How many times this run called the model."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@immutable
 class Loop:
     """One run. It is written once, as a coroutine, and `waiter` makes it block or use the event loop."""
 
+    _: KW_ONLY
     progress: TurnProgress
     prompt: Callable[..., Context]
     model: Model

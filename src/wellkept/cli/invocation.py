@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from wellkept import DEFAULT_TENANT, InvalidInput, Memory, NotFound, OnnxEmbedder, Space
 from wellkept._api.internal import Config, Tenant, index_pending, open_existing, read_config
 from wellkept._base.checks import checked_id
+from wellkept._base.immutable import immutable
 from wellkept.cli import terminal
 from wellkept.cli.layout import some_of
 
@@ -21,7 +21,7 @@ DEFAULT_USER = "default"
 _SLOW_LOAD_SECONDS = 3.0
 
 
-@dataclass(frozen=True)
+@immutable
 class Invocation:
     """The values of the common options. Every subcommand gets one as its first argument."""
 
@@ -73,7 +73,7 @@ class Invocation:
             terminal.print_lines(lines)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Opened:
     """An open store, and the space that the command works on."""
 

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+
+from wellkept._base.immutable import immutable
 
 _TOKENIZER = "tokenizer.json"
 _NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -13,7 +14,7 @@ _DEFAULT_TIMEOUT_SECONDS = 3
 """Shorter than the hub client's own default, since a recall may be waiting."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ModelFiles:
     tokenizer: Path
     network: Path

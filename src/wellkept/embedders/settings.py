@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
+
+from wellkept._base.immutable import immutable
 
 POOLING_FILE = "1_Pooling/config.json"
 PROMPTS_FILE = "config_sentence_transformers.json"
@@ -26,7 +27,7 @@ _POOLING_FLAGS = {
 _PASSAGE_PROMPTS = ("document", "passage", "corpus")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class ModelSettings:
     """The defaults are for a model that has no configuration."""
 

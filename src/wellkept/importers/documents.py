@@ -4,12 +4,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from wellkept import Space
 from wellkept._api.internal import ImportedDocument, OnPage, document_format, import_document
 from wellkept._base.errors import InvalidInput, LimitExceeded, SecretRefused
+from wellkept._base.immutable import immutable
 from wellkept.importers.spool import FailedFile, ImportReport
 
 LEFT_OUT = {
@@ -27,7 +28,7 @@ _HIDDEN = (".", "~$")
 """Word keeps a lock file named `~$...docx` beside each open document."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class DocumentFile:
     path: Path
     format: str

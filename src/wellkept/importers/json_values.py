@@ -5,13 +5,13 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import IO, Any
 
 from wellkept._base.checks import MAX_DEPTH
 from wellkept._base.errors import InvalidInput, LimitExceeded
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB
 
 MAX_PIECE_BYTES = 512 * MIB
@@ -29,7 +29,7 @@ class UnfinishedLine(InvalidInput):
     """The last line is not JSON and has no line break, as when a program is still writing it."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Place:
     file: str
     line: int
@@ -53,7 +53,7 @@ class Place:
             raise _too_deep(self) from None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Value:
     """Parsed JSON, with the text that it came from, so that its parts can be given their own lines."""
 

@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from typing import NamedTuple
 
 from wellkept import Space
 from wellkept._api.internal import INSERTED, Imported, ImportLog, Message, read_message
+from wellkept._base.immutable import immutable
 from wellkept._base.projects import IN_A_PROJECT
 from wellkept._base.values import MIB, JSONObject
 from wellkept.importers.comparing import compare, fingerprints, origin
@@ -41,7 +42,7 @@ class SpooledMessage(NamedTuple):
     metadata: JSONObject | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Conversation:
     """One file's messages for one chat. They stay on disk until they are read."""
 

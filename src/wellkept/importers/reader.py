@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from wellkept._api.internal import ROLES, Text, accept_message, read_content, read_message
 from wellkept._base.checks import checked_id, checked_time
 from wellkept._base.errors import InvalidInput, LimitExceeded
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest
 from wellkept.importers.json_values import Value
 
@@ -73,7 +74,7 @@ class FormatReader(ABC):
         return iter(())
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Found:
     """A checked message. Its `identity` is the same in every copy of its file. Repeats of a message may share one."""
 
@@ -93,7 +94,7 @@ class Found:
     """The chat named after the file, if an earlier import may have put this session there."""
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class FoundMemory:
     """A checked long-term memory."""
 

@@ -6,16 +6,16 @@ is a reply of the model and the results of its calls.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from wellkept._api.internal import CLIP_MARK, read_message
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Round:
     """What a prompt has clipped in one round. Calls and results are known by the call's place in the reply."""
 

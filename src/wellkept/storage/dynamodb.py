@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
@@ -18,6 +17,7 @@ from botocore.config import Config
 from wellkept._base import forks
 from wellkept._base.checks import checked_number
 from wellkept._base.errors import InvalidInput, StoreError, StoreUnavailable, WellkeptError
+from wellkept._base.immutable import immutable
 from wellkept.storage.common import TIMEOUT, NoStore, check_open, conflict, translated
 from wellkept.storage.port import Check, Delete, Expect, Page, Put, Row, Write, check_limits
 
@@ -232,7 +232,7 @@ def from_url(url: str, create: bool) -> DynamoDBBackend:
     return DynamoDBBackend(table.removesuffix("/"), create=create, **options)
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class _Layout:
     """Maps rows to a table's items, and builds the requests for them."""
 

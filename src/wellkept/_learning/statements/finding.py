@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wellkept._base.immutable import immutable
 from wellkept._learning.statements.clauses import Clause, own_clauses
 from wellkept._learning.statements.model import Floats, best_labels, chance_of_lasting, shipped_model
 from wellkept._learning.statements.priors import penalties
@@ -30,7 +31,7 @@ _SHORT_CLAUSE = 9  # Words. A longer clause has its own subject.
 _REFERS_BACK = re.compile(r"\b(?:it|them|there|those|ones?|him|her)\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@immutable
 class Statement:
     """Something lasting that a person said of themselves.
 
@@ -72,7 +73,7 @@ def find_statements(
     return found
 
 
-@dataclass(frozen=True)
+@immutable
 class _ScoredClause:
     clause: Clause
     text: str

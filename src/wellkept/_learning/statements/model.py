@@ -3,13 +3,13 @@
 Each gives one score for every category and one for every topic. `training/statements/train.py` fits both.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wellkept._base.immutable import immutable
 from wellkept._learning.statements.words import features
 
 Floats = NDArray[np.float32]
@@ -23,7 +23,7 @@ WEIGHT_STEP = 1 / 16  # Words' weights are stored as whole multiples of this, in
 _EMBEDDING_SHARE = 0.6
 
 
-@dataclass(frozen=True)
+@immutable
 class StatementModel:
     """The fitted weights. A row of scores has the categories first, and then the topics."""
 

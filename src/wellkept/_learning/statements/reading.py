@@ -1,9 +1,9 @@
 """Reads an English statement into the parts that the rules for changes compare."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 
+from wellkept._base.immutable import immutable
 from wellkept._learning.statements.words import CLASS_OF, words
 
 
@@ -47,7 +47,7 @@ _LABEL = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Reading:
     """One statement's text, taken apart.
 

@@ -4,9 +4,10 @@ import base64
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, replace
 from typing import NamedTuple
 
+from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject
 from wellkept._messages.media import PATCHES_OF_28, ImagePrice
 from wellkept._messages.message import Media, Message, Part, Role, Text, object_at, text_at, words_in
@@ -40,10 +41,11 @@ class MessageShape(NamedTuple):
     read: Callable[[JSONObject, ReadContent], Message]
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable
 class Reader:
     """How to read the messages of one format."""
 
+    _: KW_ONLY
     format: str
     """What callers pass as `format`, and the mark on the parts that were read from its blocks."""
 
@@ -65,7 +67,7 @@ class Reader:
     """Given a call or a result, new arguments and a new result text, the fields to overwrite where present."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable
 class Provider(Reader):
     """All that wellkept knows about one provider: how to read its messages, how to write them, and its quirks.
 
@@ -73,6 +75,7 @@ class Provider(Reader):
     `replace(openai_chat.PROVIDER, name="other", keeps_past_thinking=True)`, and it takes no part in reading.
     """
 
+    _: KW_ONLY
     name: str
     """What callers pass as `provider`."""
 

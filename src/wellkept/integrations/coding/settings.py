@@ -11,13 +11,13 @@ import sys
 import tempfile
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from wellkept._base.errors import InvalidInput
+from wellkept._base.immutable import immutable
 from wellkept.integrations.coding.agents import CLAUDE_CODE, CODEX, CURSOR, CodingAgent
 from wellkept.integrations.coding.hook import DEADLINE_SECONDS
 
@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = int(3 * DEADLINE_SECONDS)
 Table = MutableMapping[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class SettingChange:
     """One setting that is added to a file or removed from it."""
 

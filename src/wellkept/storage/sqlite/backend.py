@@ -13,6 +13,7 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from wellkept._base.errors import InvalidInput, StoreUnavailable
+from wellkept._base.immutable import immutable
 from wellkept._base.values import MIB
 from wellkept.storage.common import LOCATION_HINT, no_store, page_of
 from wellkept.storage.port import Backend, Check, Delete, Page, Row, Write, check_limits
@@ -51,7 +52,7 @@ _BACKUP_SETTINGS = """
 """
 
 
-@dataclass(frozen=True, slots=True)
+@immutable
 class Shrunk:
     """The size of a store's file and log, in bytes."""
 
