@@ -96,19 +96,22 @@ def growth() -> None:
 
 @main.command()
 def start() -> None:
-    """`wellkept recall --words-only` as a new process, against importing NumPy."""
+    """`wellkept recall --words-only` as a new process, against importing NumPy.
+
+    It is in wall-clock time, since the idle threads that NumPy starts would count as CPU time.
+    """
 
     def process(*arguments: str) -> float:
-        before = sum(os.times()[2:4])
+        started = time.perf_counter()
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-        return sum(os.times()[2:4]) - before
+        return time.perf_counter() - started
 
     with TemporaryDirectory() as folder:
         with Memory(db := f"{folder}/store.db", embedder=None) as memory:
             memory.user("default").chat("c").append([_message(n, f"Bike {n} is red") for n in range(200)])
             memory.flush()
         recall = partial(process, "-m", "wellkept", "recall", "bike", "--words-only", "--db", db)
-        _compare({"recall": recall, "importing NumPy": partial(process, "-c", "import numpy")}, rounds=7)
+        _compare({"recall": recall, "importing NumPy": partial(process, "-c", "import numpy")}, rounds=15)
 
 
 @main.command()

@@ -1,11 +1,15 @@
 """The `wellkept` program, which `python -m wellkept` runs too."""
 
 import gc
+import os
 import sys
 
 
 def main() -> None:
     """Runs the command. A hook starts before each of an agent's prompts, so it does not load the other commands."""
+    # NumPy would start a thread for each core, and they spin for longer than a short command runs. No product of
+    # matrices here is large enough to use them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
         from wellkept.integrations.coding import hook
 
@@ -17,7 +21,10 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
-    cli.main(prog_name="wellkept")
+    try:
+        cli.main(prog_name="wellkept")
+    finally:
+        gc.freeze()
 
 
 if __name__ == "__main__":

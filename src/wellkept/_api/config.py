@@ -15,6 +15,7 @@ from wellkept._api.openai_client import HostedChatModel, HostedEmbedder, HostedM
 from wellkept._base.checks import checked_choice, checked_count, checked_json
 from wellkept._base.errors import InvalidInput
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import MIB
 from wellkept._engine.retention import checked_retention
 from wellkept._memory.policies import NoHistory, Policy, RollingSummary, TokenBudget, Window
@@ -61,7 +62,7 @@ _TYPE_NAMES = {
     str: "text in quotes",
     dict: "a table",
 }
-_CREDENTIAL = re.compile(r"(.*[_-])?(api[_-]?key|token|password|secret|authorization)|key", re.IGNORECASE)
+_CREDENTIAL = lazy_regex(r"(.*[_-])?(api[_-]?key|token|password|secret|authorization)|key", re.IGNORECASE)
 _USE_ENVIRONMENT = (
     "A credential does not belong in this file. Put it in an environment variable, and name that under "
     '[model] or [embedder], as in: api_key_env = "OPENAI_API_KEY"'

@@ -1,15 +1,15 @@
 """Reading a model's reply from the body of an HTTP response, whole or streamed, as the messages to store."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 
-_LINE_END = re.compile(rb"\r\n|\n|\r")
+_LINE_END = lazy_regex(rb"\r\n|\n|\r")
 _TEXT_FIELDS = ("content", "refusal", "reasoning_content", "reasoning")
 
 

@@ -5,13 +5,13 @@ This module holds what exporting and restoring share. `shapes` lists the fields 
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from wellkept._base.checks import checked_count
 from wellkept._base.errors import InvalidInput, LimitExceeded, SecretRefused
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import MIB, JSONObject, dumps
 from wellkept._engine.entry import CONDITION_KEYS, DEFAULT_IMPORTANCE, SEARCHABLE, KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot, parse
@@ -27,8 +27,8 @@ HEADER, _FOOTER = "wellkept_export", "end"
 _AGAIN = "Nothing was restored. Use an unchanged copy of the export, or export again."
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 # JSON allows these as they are, but they break lines, act on a terminal, or have no form in UTF-8.
-_UNSAFE = re.compile(r"[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
-_SURROGATE_PAIR = re.compile(r"[\ud800-\udbff][\udc00-\udfff]")
+_UNSAFE = lazy_regex(r"[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+_SURROGATE_PAIR = lazy_regex(r"[\ud800-\udbff][\udc00-\udfff]")
 
 POSITIONS = ("extracted", "recapped")
 """Background jobs' progress. Each is a `seq` in the head's state, and is exported as a flag on every line up to
@@ -54,7 +54,7 @@ SLOTS = key("slot")
 
 _OWN_TYPES = (*SEARCHABLE, "record", "summary", "prompt")
 _OWN_ATTACHMENTS = ("record", "summary", "prompt", "pause")
-_LINK = re.compile(r"(?:[0-9A-Za-z_-]*!)+")
+_LINK = lazy_regex(r"(?:[0-9A-Za-z_-]*!)+")
 _MAX_LINK_LENGTH = MAX_KEY_LENGTH - 16  # Leaves room for the epoch's prefix.
 
 

@@ -1,19 +1,19 @@
 """The head: the one row of a space that every commit checks and replaces."""
 
-import re
 import secrets
 from collections import Counter
 from dataclasses import field, replace
 from typing import Literal, Self
 
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject, pack, unpack
 from wellkept._engine.address import decoding
 from wellkept.storage.keys import key
 from wellkept.storage.port import Backend, Condition, Expect, Put, Write
 
 HEAD_KEY = key("head")
-_EPOCH = re.compile("[0-9a-f]+")
+_EPOCH = lazy_regex("[0-9a-f]+")
 
 # The stored format of a `Head`: each JSON key, and the attribute that holds it. The keys never change.
 _ATTRIBUTES = {

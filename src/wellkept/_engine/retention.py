@@ -1,7 +1,6 @@
 """How long something is kept."""
 
 import calendar
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,9 +8,10 @@ from typing import Literal, Self
 
 from wellkept._base.checks import checked_choice, checked_count
 from wellkept._base.errors import InvalidInput
+from wellkept._base.patterns import lazy_regex
 from wellkept._engine.entry import KeepCondition
 
-_SPAN = re.compile(r"(\d{1,9}) *(d|days?|w|weeks?|mo|months?)")
+_SPAN = lazy_regex(r"(\d{1,9}) *(d|days?|w|weeks?|mo|months?)")
 _UNITS: dict[str, Literal["day", "week", "month"]] = {"d": "day", "w": "week", "m": "month"}
 _MOST = {"day": 365_000, "week": 52_000, "month": 12_000}
 

@@ -1,12 +1,12 @@
 """Reading a space: its entries, and the links that point at them."""
 
-import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
 from itertools import dropwhile, starmap, takewhile
 from typing import Any, NamedTuple
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject, loads
 from wellkept._engine.address import MALFORMED, damaged_row, decoding
 from wellkept._engine.cache import RowCache
@@ -19,11 +19,11 @@ from wellkept.storage.port import Backend
 
 ENTRIES = key("entry")
 USES = key("use")
-ID = re.compile("[0-9a-f]{20}")
+ID = lazy_regex("[0-9a-f]{20}")
 CONSOLIDATED = "consolidated"
 """A key in the head's state: the `seq` of the newest entry that has left working memory."""
 _CACHED_KEYS = 2048
-_PLAIN_LINK = re.compile(rb"\[([1-9][0-9]{0,17})\]")
+_PLAIN_LINK = lazy_regex(rb"\[([1-9][0-9]{0,17})\]")
 """A link with no label. Most are, and matching this is quicker than parsing JSON."""
 
 

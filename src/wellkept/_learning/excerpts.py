@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from wellkept._base.immutable import immutable
 from wellkept._base.importance import is_small_talk
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.rows import Paging
@@ -23,7 +24,7 @@ REPLY = "wellkept_reply"
 
 Scope = frozenset[int]
 
-_PER_MESSAGE = re.compile(
+_PER_MESSAGE = lazy_regex(
     r"(?:x[_-])?(?:request|req|trace|span|correlation|message|msg|turn)(?:[_.-]?(?:uu)?id)?|timestamp|ts",
     re.IGNORECASE,
 )

@@ -9,6 +9,7 @@ from typing import Any
 from wellkept._base.checks import checked_choice, checked_id, checked_text, checked_time
 from wellkept._base.errors import ModelError
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import KINDS, StoredEntry
 from wellkept._learning.excerpts import Excerpt, Shown
@@ -17,8 +18,8 @@ from wellkept._secrets.redaction import mask_credentials
 
 _MAX_FACTS = 100
 _MAX_FACT_BYTES = 2000
-_JSON = re.compile(r"[^{\[]*+(.*[}\]])", re.DOTALL)
-_YEAR_OR_MONTH = re.compile(r"\d{4}(?:-\d\d)?")
+_JSON = lazy_regex(r"[^{\[]*+(.*[}\]])", re.DOTALL)
+_YEAR_OR_MONTH = lazy_regex(r"\d{4}(?:-\d\d)?")
 
 INSTRUCTIONS = """\
 You pick out facts worth remembering from numbered messages that people wrote. The first line lists what is already \
@@ -37,18 +38,18 @@ A message's in_reply_to is what the assistant had just said. Use it only to unde
 nothing that the person did not say or confirm. Never copy a known fact into a new one.
 Leave out questions, greetings and guesses. If there is nothing to remember, reply {"facts": []}."""
 
-_CLAUSE_END = re.compile(r"[.!?;,\n]|\b(?:but|and|before|after|then)\b", re.IGNORECASE)
-_ONGOING = re.compile(
+_CLAUSE_END = lazy_regex(r"[.!?;,\n]|\b(?:but|and|before|after|then)\b", re.IGNORECASE)
+_ONGOING = lazy_regex(
     r"\b(?:since|now|nowadays|still|currently|these days|(?:have|has|\w+['’]ve) (?:\w+ed|been))\b",
     re.IGNORECASE,
 )
-_ENDED = re.compile(
+_ENDED = lazy_regex(
     r"\b(?:lived|resided|worked|studied|owned|used to|former(?:ly)?|previous(?:ly)?|back then"
     r"|(?:was|were) (?:living|working|based))\b",
     re.IGNORECASE,
 )
-_PAST = re.compile(r"\b(?:was|were|had)\b(?! wrong| mistaken)", re.IGNORECASE)
-_PRESENT = re.compile(r"\b(?:am|is|are|i['’]m|it['’]s|lives?|works?)\b", re.IGNORECASE)
+_PAST = lazy_regex(r"\b(?:was|were|had)\b(?! wrong| mistaken)", re.IGNORECASE)
+_PRESENT = lazy_regex(r"\b(?:am|is|are|i['’]m|it['’]s|lives?|works?)\b", re.IGNORECASE)
 _RECENT = timedelta(days=366)
 
 

@@ -5,7 +5,6 @@ may write "Plays oboe despite her asthma" and cite only the new message. `uncite
 comparing words, so it does not detect a paraphrase.
 """
 
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.store import SpaceStore
@@ -31,7 +31,7 @@ _FRAMING = (
     "favorite wants uses owns said says now currently longer since still new years old moved"
 )
 """Words that facts are commonly phrased with. Sharing one is not a sign of copying."""
-_NAME_OR_NUMBER = re.compile(r"(?<=\w )[A-Z]\w+|\d+")
+_NAME_OR_NUMBER = lazy_regex(r"(?<=\w )[A-Z]\w+|\d+")
 
 _VALUES_COMPARED = 16
 

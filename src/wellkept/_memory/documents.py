@@ -4,13 +4,13 @@ A note's path names the file and the place in it, as in `documents/lease.pdf/pag
 shows both. Each note is also a small entry, which keeps the cost of a search or of a change small.
 """
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.rows import batched
@@ -22,7 +22,7 @@ from wellkept._memory.paths import InvalidNote
 from wellkept._search.analysis import passages
 
 _FOLDER = "documents"
-_NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_IN_A_NAME = lazy_regex(r"[/\\\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PASSAGES_A_NOTE = 24
 _MAX_NAME_CHARS, _MAX_FILE_NAME_CHARS, _MAX_HEADING_CHARS = 80, 120, 200
 _MAX_FOLDER_CHARS, _MAX_FOLDERS = 800, 24

@@ -8,7 +8,6 @@ its sources is forgotten.
 """
 
 import json
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain, islice
 
 from wellkept._base.errors import InvalidInput, NotFound
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject, digest, ticks
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.retention import Retention, condition_for
@@ -29,7 +29,7 @@ from wellkept.storage.keys import after, key
 
 ALL = key("memory")
 
-_SEPARATORS = re.compile(r"(?<!\d)[\s_./:-]+|[\s_./:-]+(?!\d)")
+_SEPARATORS = lazy_regex(r"(?<!\d)[\s_./:-]+|[\s_./:-]+(?!\d)")
 _RECENT_SPELLINGS = 200
 _MAX_PLAIN_REPEATS, MAX_SOURCED_REPEATS = 16, 64
 _MAX_DUPLICATES = 16

@@ -9,16 +9,17 @@ from urllib.parse import unquote
 from Stemmer import Stemmer
 
 from wellkept._base.errors import InvalidInput
+from wellkept._base.patterns import lazy_regex
 from wellkept._engine.entry import StoredEntry
 from wellkept._search.terms import STOP_WORDS
 
 # Letters of the scripts that put spaces between words. In the others a word may begin anywhere.
 _SPACED = "0-9a-z\u00df-\u052f"
 _WORD_EDGE = rf"(?:(?<![{_SPACED}])|(?![{_SPACED}]))"
-_ACCENTS = re.compile("[\u0300-\u036f]")
-_JSON_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_MSGPACK_TEXT_HEADER = re.compile(rb"\xd9.|\xda..|\xdb....", re.DOTALL)
+_ACCENTS = lazy_regex("[\u0300-\u036f]")
+_JSON_ESCAPE = lazy_regex(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_CAMEL_HUMP = lazy_regex(r"(?<=[a-z])(?=[A-Z])")
+_MSGPACK_TEXT_HEADER = lazy_regex(rb"\xd9.|\xda..|\xdb....", re.DOTALL)
 _PROTOCOL_FIELDS = frozenset(
     {"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "media_type", "detail"}
     | {"data", "file_data", "signature", "encrypted_content", "encrypted_index"}

@@ -1,9 +1,9 @@
 """Validates and manipulates the paths of notes, and defines the errors that name a path."""
 
-import re
 import unicodedata
 
 from wellkept._base.errors import InvalidInput, LimitExceeded, NotFound, WellkeptError
+from wellkept._base.patterns import lazy_regex
 
 _SHOWN_PATH_LENGTH = 200
 
@@ -11,7 +11,7 @@ MAX_PATH_LENGTH = 1024
 MAX_PATH_DEPTH = 32
 
 # Control characters, characters that break or reorder a line, and lone surrogates.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = lazy_regex(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class NoteError(WellkeptError):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from difflib import get_close_matches
@@ -12,6 +11,7 @@ from typing import Any, Literal, Self, get_args
 
 from wellkept._base.checks import MAX_DEPTH, checked_choice, checked_id, checked_json, checked_text
 from wellkept._base.errors import InvalidInput, LimitExceeded, NotFound
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import KIB, MIB, JSONObject, digest
 from wellkept._engine.address import Address
 from wellkept._engine.retention import Retention, checked_retention
@@ -24,8 +24,8 @@ from wellkept.storage.keys import after, key
 Scope = Literal["session", "user", "application"]
 
 FROM_THE_HANDLE = ("tenant_id", "user_id", "session_id")
-NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,47}")
-_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+NAME = lazy_regex(r"[A-Za-z_][A-Za-z0-9_-]{0,47}")
+_PLACEHOLDER = lazy_regex(r"\{(\w+)\}")
 
 ADDRESS = Address("", "store", "record types")
 MAX_FILE_BYTES = 4 * MIB

@@ -10,6 +10,7 @@ from typing import Any
 from wellkept._base.checks import checked_json
 from wellkept._base.errors import InvalidInput
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import MIB, JSONObject
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.retention import condition_for
@@ -25,7 +26,7 @@ Path = str | Sequence[str]
 ABSENT: Any = object()
 """Stands for a record or a field that does not exist. None cannot, since it is JSON's null."""
 
-_REFERENCE = re.compile(r"\{\{\s*+memory\.([^\s{}]++)\s*+\}\}")
+_REFERENCE = lazy_regex(r"\{\{\s*+memory\.([^\s{}]++)\s*+\}\}")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 MAX_RECORD_BYTES = MIB

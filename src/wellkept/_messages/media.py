@@ -5,12 +5,12 @@ Only headers and page objects are read, so no imaging or PDF library is needed.
 
 import base64
 import math
-import re
 import struct
 import zlib
 from collections.abc import Callable, Iterator
 
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import MIB
 from wellkept._messages.message import Media, object_at
 
@@ -23,7 +23,7 @@ _BYTES_PER_TOKEN_OF_A_FILE = 3
 _BYTES_PER_PAGE = 100_000
 """Used only for a PDF whose pages cannot be counted, such as an encrypted one."""
 
-_PAGE = re.compile(rb"/Type\s{0,20}/Page(?![A-Za-z])")
+_PAGE = lazy_regex(rb"/Type\s{0,20}/Page(?![A-Za-z])")
 _MAX_INFLATED_BYTES = 32 * MIB
 _MAX_OBJECT_STREAMS = 2000
 _MAX_JPEG_SEGMENTS = 1000

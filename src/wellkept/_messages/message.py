@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, field
 from typing import Any, Literal, TypeVar, cast
 
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 
 Format = Literal["openai", "responses", "anthropic", "gemini"]
@@ -14,11 +15,11 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 
 T = TypeVar("T")
-_ENCODED_BYTES = re.compile(r"(data:[^,]{0,200},)?[\w+/=-]{200,}", re.ASCII)
-_KEYS_WITHOUT_WORDS = re.compile(
+_ENCODED_BYTES = lazy_regex(r"(data:[^,]{0,200},)?[\w+/=-]{200,}", re.ASCII)
+_KEYS_WITHOUT_WORDS = lazy_regex(
     r"(.*_)?id|type|role|status|signature|fingerprint|encrypted_.*|cache_control|thought_?[sS]ignature"
 )
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = lazy_regex("[\ud800-\udfff]")
 
 
 @immutable

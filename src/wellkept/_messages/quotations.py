@@ -11,12 +11,13 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._messages.message import Message
 from wellkept._messages.providers import readers
 
 _HEADING = "<recalled>\nQuoted from memory, best match first"
 """How every result of `recall` begins. Stored results are recognised by it, so it must never change."""
-_QUOTATION = re.compile(r"^id ([0-9a-f]{20}) .*(?:\n  > .*)*(?:\n  shared: (.*))?", re.MULTILINE)
+_QUOTATION = lazy_regex(r"^id ([0-9a-f]{20}) .*(?:\n  > .*)*(?:\n  shared: (.*))?", re.MULTILINE)
 _FORGOTTEN = "[forgotten]"
 _FORGOTTEN_ARGUMENTS = {"arguments": _FORGOTTEN}
 

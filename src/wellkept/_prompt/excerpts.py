@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.positions import position
 from wellkept._base.values import to_bytes
 from wellkept._messages.tokens import FRAMING, Count
@@ -38,18 +39,18 @@ _MIN_SENTENCE_BYTES = 30
 _MAX_MISFITS = 6
 """The prompt is taken to be full after this many offers that do not fit."""
 
-_SENTENCE_END = re.compile(
+_SENTENCE_END = lazy_regex(
     r"(?<=[^\d\s][.!?])(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!Mrs\.)(?<!\.[a-z]\.)[\"')*]*+\s++|[。！？]|\n++"
 )
-_LEANS_BACK = re.compile(
+_LEANS_BACK = lazy_regex(
     r"\W*(?:he|she|it|they|this|that|these|those|his|her|its|their|so|but|however|instead|otherwise)\b", re.I
 )
-_QUALIFIES = re.compile(r"\W*(?:but|however|actually|instead|except|unless|no|not|wait|sorry)\b", re.I)
-_NOT_A_WORD = re.compile(r"\W+")
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30ff\u3400-\u9fff]+")
-_ENDING = re.compile(r"(?<=...)(?:ing|ed|es|[esy])$")
+_QUALIFIES = lazy_regex(r"\W*(?:but|however|actually|instead|except|unless|no|not|wait|sorry)\b", re.I)
+_NOT_A_WORD = lazy_regex(r"\W+")
+_UNSPACED = lazy_regex("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30ff\u3400-\u9fff]+")
+_ENDING = lazy_regex(r"(?<=...)(?:ing|ed|es|[esy])$")
 _START_CHARS = 6
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
+_FIRST_PERSON = lazy_regex(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
 # Bonuses for a sentence, beside 1 for each term of the query that only it has.
 _ABOUT_SELF, _ASKS, _FOLLOWS_BEST, _PRECEDES_BEST = 0.25, -0.15, 0.3, 0.15
 

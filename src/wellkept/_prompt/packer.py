@@ -34,7 +34,7 @@ from wellkept._prompt.profile import ProfileChoice, short_ids
 from wellkept._prompt.queries import default_query
 from wellkept._prompt.quoting import cached_quotations
 from wellkept._prompt.request import PromptRequest
-from wellkept._prompt.state import Cut, PromptState, PromptStateStore, TextCopy
+from wellkept._prompt.state import Cut, PinnedHit, PromptState, PromptStateStore, TextCopy
 from wellkept._prompt.window import Turn
 from wellkept._search.query import Hit, Query
 from wellkept._secrets.redaction import mask_summary
@@ -43,7 +43,6 @@ _OVER_BUDGET = "they do not fit the budget"
 _MAX_SUMMARY_LAG = 10
 """When the summary in the prompt is this many turns behind the newest one, the prompt is laid out anew."""
 _SUMMARY_COPY = "summary"
-_EXPLAINED_PINS = 5
 
 Bookkeeping = Callable[[Transaction, Sequence[Hit]], None]
 """It is given the hits that the prompt quotes."""
@@ -162,7 +161,7 @@ class _Packer:
 
     def run(self, search: recalling.Search, bookkeeping: Bookkeeping) -> Context:
         found = self._pinned() or self._nothing_recalled()
-        find = recalling.make_finder(self.view, search, lambda: self._query, self.request.budget)
+        find = recalling.make_finder(self.view, search, lambda: self._query, self.request.budget, self.count)
         thinking_from = self.last_sent_state.thinking_from if self.last_sent_state else 0
         self._choose_profile([step for turn in self.history.turns for step in turn])
         planner = self._planner(find, found.pinned)
@@ -242,7 +241,7 @@ class _Packer:
         last = self.turn_state
         if not (last and self.in_loop and last.search_digest == self.search_digest):
             return None
-        hits = recalling.unpin([*last.pins, *last.unfit], self.space_stores, last.searched_at)
+        hits = recalling.unpin([*last.pins, *map(PinnedHit, last.unfit)], self.space_stores, last.searched_at)
         if hits is None:
             return None
         hits, quoted = without_withheld(hits), {each.id for each in last.pins}
@@ -351,8 +350,8 @@ class _Packer:
             cut=layout.cut,
             question=self.question_seq,
             search_digest=self.search_digest,
-            pins=recalling.pins(layout.hits, detailed=_EXPLAINED_PINS),
-            unfit=recalling.pins(layout.unfit, detailed=0),
+            pins=recalling.pins(layout.hits),
+            unfit=tuple(hit.id for hit in layout.unfit),
             searched_at=searched_at,
             thinking_from=thinking_from,
             dropped=tuple(_dropped_per_turn(self.history, layout, self.dropped).items()),

@@ -5,6 +5,7 @@ from datetime import date
 from itertools import dropwhile, islice
 
 from wellkept._base.importance import is_small_talk
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import to_bytes
 from wellkept._memory.view import ChatView
 from wellkept._search.dates import query_dates
@@ -16,14 +17,14 @@ _MAX_FOLLOW_UP_BYTES = 120
 """A longer message is taken to name its own subject. In bytes, a sentence is about as long in any script."""
 _EARLIER_CHARS = 300
 _MAX_MESSAGES_READ = 16
-_AGREES = re.compile(r"\b(?:yes|yeah|yep|sure|please)\b|^\W*(?:ok|okay|sounds good)\W*$", re.IGNORECASE)
+_AGREES = lazy_regex(r"\b(?:yes|yeah|yep|sure|please)\b|^\W*(?:ok|okay|sounds good)\W*$", re.IGNORECASE)
 
 _RESUMES = (
     r"where (?:were we|was i|did we (?:leave|stop|get to|end)|we (?:left|stopped|were))|catch me up"
     r"|what (?:were we|was i) (?:doing|saying|working on)"
 )
 _LAST_CHAT = r"(?:last|previous|earlier) (?:time|chat|conversation|session)"
-_ABOUT_CHATS = re.compile(
+_ABOUT_CHATS = lazy_regex(
     rf"\b(?:{_RESUMES}|{_LAST_CHAT}|(?:our|recent|yesterday's) (?:chat|conversation)s?"
     r"|(?:we|i)(?:'ve| have| were| was)?(?: been| last)? (?:talk|discuss|chat|sp[eo]a?k|cover|ask|work\w* on)\w*)\b"
 )
@@ -33,7 +34,7 @@ _NO_SUBJECT = (
     "earlier time recent recently lately far thing topic quick please hi hello hey ok okay back"
 )
 """Words that ask about a conversation without naming what it was about."""
-_ON_A_WEEKDAY = re.compile(rf"\bon (?=(?:{'|'.join(WEEKDAYS)})\b)", re.IGNORECASE)
+_ON_A_WEEKDAY = lazy_regex(rf"\bon (?=(?:{'|'.join(WEEKDAYS)})\b)", re.IGNORECASE)
 _SEVERAL_CHATS = 12
 
 
@@ -84,7 +85,7 @@ def _turn_before(view: ChatView) -> tuple[str, str]:
     Small talk is passed over. They are read from the log, so that they do not depend on where the window is cut.
     They are masked here, because a credential that is cut in two would not be recognised later.
     """
-    log = islice(view.log.newest_first(view.snapshot, after=max(view.start - 1, 0)), _MAX_MESSAGES_READ)
+    log = islice(view.log.newest_first(view.snapshot, after=max(view.start - 1, 0), page=4), _MAX_MESSAGES_READ)
     spoken = (each.message for each in log if each.message.said.strip())
     reply = ""
     for message in islice(dropwhile(lambda each: each.role != "user", spoken), 1, None):

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.positions import position
 from wellkept._base.values import JSONObject
 from wellkept._messages.reading import read
@@ -17,10 +18,10 @@ from wellkept._search.query import Hit
 from wellkept._secrets.redaction import mask_credentials, mask_passage, mask_summary
 
 _TAGS = "recalled|summary|memory"
-_OUR_TAGS = re.compile(rf"<(?=[\s/]*+(?:{_TAGS})\b)", re.IGNORECASE)
-_OUR_BLOCKS = re.compile(rf"<({_TAGS})\b(?:[^<]++|<(?!/?(?:{_TAGS})\b))*+</\1>\n*")
-_NOT_IN_A_LABEL = re.compile(r'[\s"<>\[\]:]+')
-_GAP = re.compile(r"(?<=\S) {8,}")
+_OUR_TAGS = lazy_regex(rf"<(?=[\s/]*+(?:{_TAGS})\b)", re.IGNORECASE)
+_OUR_BLOCKS = lazy_regex(rf"<({_TAGS})\b(?:[^<]++|<(?!/?(?:{_TAGS})\b))*+</\1>\n*")
+_NOT_IN_A_LABEL = lazy_regex(r'[\s"<>\[\]:]+')
+_GAP = lazy_regex(r"(?<=\S) {8,}")
 """Padding, or the blank that a forgotten sentence leaves."""
 _MAX_LABEL = 80
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

@@ -12,7 +12,7 @@ from wellkept._engine.store import SpaceStore
 from wellkept._memory import memories
 from wellkept._memory.view import ChatView
 from wellkept._messages.steps import Step
-from wellkept._messages.tokens import FRAMING, Count
+from wellkept._messages.tokens import FRAMING, Count, cost
 from wellkept._prompt.branches import Branch
 from wellkept._prompt.excerpts import Total, excerpts_that_fit, token_cost
 from wellkept._prompt.quoting import quote, recalled_block
@@ -22,8 +22,9 @@ from wellkept.storage.keys import key
 
 Search = Callable[[Query], list[Hit]]
 
-_TOKENS_PER_HIT = 40
+_TOKENS_PER_HIT, _TOKENS_PER_SHORT_HIT = 40, 25
 _MIN_HITS, _MAX_HITS = 8, 100
+_EXPLAINED_PINS = 5
 _MAX_QUERY_CHARS = 2000
 """Sentences are chosen by the end of a long query, where its question usually is."""
 
@@ -51,21 +52,24 @@ Finder = Callable[[Sequence[Step]], Candidates]
 """Given the steps that a prompt shows, the best hits that are not among them."""
 
 
-def make_finder(view: ChatView, search: Search, wanted: Callable[[], Query], budget: int) -> Finder:
+def make_finder(
+    view: ChatView, search: Search, wanted: Callable[[], Query], budget: int, count: Count
+) -> Finder:
     """A `Finder` for the query that `wanted` returns. It searches once for each set of shown messages."""
-    k = min(max(budget // _TOKENS_PER_HIT, _MIN_HITS), _MAX_HITS)
     skip_chat = None if view.recalls_itself else view.log.id
     branch = Branch(view.log, view.snapshot)
 
     wanted = cache(wanted)
 
     @cache
-    def found(skip: frozenset[int]) -> list[Hit]:
+    def found(skip: frozenset[int], k: int) -> list[Hit]:
         query = replace(wanted(), now=view.snapshot.now, k=k, skip=skip, skip_chat=skip_chat, for_prompt=True)
         return branch.search(search, query) if query.text.strip() else []
 
     def find(shown: Sequence[Step]) -> Candidates:
-        hits = found(frozenset(each.seq for step in shown for each in step.messages))
+        # Reading hits is a large part of a prompt's time, so it asks for no more than could fit beside these steps.
+        k = min(budget // _TOKENS_PER_HIT, (budget - cost(shown, count)) // _TOKENS_PER_SHORT_HIT, _MAX_HITS)
+        hits = found(frozenset(each.seq for step in shown for each in step.messages), max(k, _MIN_HITS))
         return Candidates(dedupe(hits, shown), f"{wanted().earlier}\n{wanted().text}"[-_MAX_QUERY_CHARS:])
 
     return find
@@ -100,12 +104,12 @@ def hits_that_fit(hits: Sequence[Hit], tokens: int, count: Count) -> list[Hit]:
     return chosen
 
 
-def pins(hits: Sequence[Hit], *, detailed: int) -> tuple[PinnedHit, ...]:
+def pins(hits: Sequence[Hit]) -> tuple[PinnedHit, ...]:
     """What to store of the hits so that `unpin` can load them again. It holds no text.
 
-    Only the first `detailed` keep the parts of their score, which would otherwise be most of a stored state.
+    Only the first few keep the parts of their score, which would otherwise be most of a stored state.
     """
-    return tuple(_pin(hit, place < detailed) for place, hit in enumerate(hits))
+    return tuple(_pin(hit, place < _EXPLAINED_PINS) for place, hit in enumerate(hits))
 
 
 def _pin(hit: Hit, detailed: bool) -> PinnedHit:

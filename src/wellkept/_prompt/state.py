@@ -23,7 +23,7 @@ from wellkept._prompt.request import PromptRequest
 log = logging.getLogger("wellkept")
 
 _MAX_PROMPT_STATES = 64
-_VERSION = 4
+_VERSION = 5
 """Part of a state's name. Raise it when the stored keys change, so that no release reads another's states."""
 _MAX_UNSAVED = 4096
 _SETTINGS = "settings"
@@ -46,9 +46,9 @@ class PinnedHit(NamedTuple):
     """A hit that a tool loop reuses: its entry's id, and where its passage starts and stops in the entry's text."""
 
     id: str
-    start: int
-    stop: int
-    score: float
+    start: int = 0
+    stop: int = 0
+    score: float = 0.0
     why: dict[str, float] = {}  # noqa: RUF012 - it is never changed.
     ended: bool = False
     """Whether it was already a past value when it was found, as for a question about the past."""
@@ -87,8 +87,8 @@ class PromptState:
     """The `seq` of the last step in the prompt. It is set only if the provider binds thinking to its prefix."""
     fingerprint: str = ""
     """A digest of the prompt up to that step."""
-    unfit: tuple[PinnedHit, ...] = ()
-    """The hits for which there was no room."""
+    unfit: tuple[str, ...] = ()
+    """The ids of the hits for which there was no room."""
     searched_at: tuple[int, ...] = ()
     """The newest `seq` of each space before it was searched."""
     dropped: tuple[tuple[int, int], ...] = ()
@@ -107,7 +107,7 @@ class PromptState:
             "thinking_from": self.thinking_from,
             "seen": self.last_shown,
             "fingerprint": self.fingerprint,
-            "unfit": [each.to_json() for each in self.unfit],
+            "unfit": self.unfit,
             "searched_at": self.searched_at,
             "dropped": self.dropped,
             "profile": self.profile,
@@ -127,7 +127,7 @@ class PromptState:
             last_shown=stored["seen"],
             fingerprint=stored["fingerprint"],
             pins=_pins(stored["pins"]),
-            unfit=_pins(stored["unfit"]),
+            unfit=tuple(stored["unfit"]),
             searched_at=tuple(stored["searched_at"]),
             dropped=tuple(map(tuple, stored["dropped"])),
             profile=tuple(stored["profile"]),

@@ -9,7 +9,6 @@ their quotations in later transactions (`withdraw`).
 """
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from functools import partial
 from itertools import chain, islice
 
 from wellkept._base.errors import InvalidInput, StoreDamaged
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import loads, to_bytes
 from wellkept._engine.address import Address
 from wellkept._engine.entry import KeepCondition, Removed, StoredEntry
@@ -35,9 +35,9 @@ logger = logging.getLogger("wellkept")
 DeleteCall = Callable[[SpaceStore, Callable[[Transaction], object]], Removed]
 """Commits a deletion through `Core.write`."""
 
-_REMEMBERED = re.compile(r"Remembered with id ([0-9a-f]{20})\.")
-_NOTE_TOOL = re.compile(r"(?:^|[_.-])(read|write|edit)_note$")
-_RECORD_TOOL = re.compile(r"(?:^|__)(get|set)_(.+)")
+_REMEMBERED = lazy_regex(r"Remembered with id ([0-9a-f]{20})\.")
+_NOTE_TOOL = lazy_regex(r"(?:^|[_.-])(read|write|edit)_note$")
+_RECORD_TOOL = lazy_regex(r"(?:^|__)(get|set)_(.+)")
 _WROTE = ("Wrote ", "Edited ", "Saved")
 _COMPARED_CHARS = 100
 _MOST_MESSAGES_SINCE_A_CALL = 32

@@ -4,7 +4,6 @@ Everything here works on whole columns of the index. A "row" is an entry's posit
 a "mask" has one boolean for each row.
 """
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
@@ -12,6 +11,7 @@ from functools import cache
 
 import numpy as np
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.projects import IN_A_PROJECT
 from wellkept._search.analysis import NEVER, Voice, choices, label, microseconds, name_label
 from wellkept._search.dates import EARLIEST, Period, Range, query_dates
@@ -29,10 +29,10 @@ _MAX_TERMS = 128
 Its rarest terms are mostly pairs that straddle two words, so a lower limit keeps those and drops the words.
 """
 _MAX_PERIODS = 4
-_DOTTED_NAME = re.compile(r"\b[A-Za-z]{2,}+(?:\.[A-Za-z]++)+\b")
+_DOTTED_NAME = lazy_regex(r"\b[A-Za-z]{2,}+(?:\.[A-Za-z]++)+\b")
 _WHOLE_NAME_WEIGHT = 3
 """The whole name `Node.js` must outweigh the two terms from its ending, which `Next.js` shares."""
-_JOINER = re.compile(r"[-/](?<=[a-z].)(?=[A-Za-z])")
+_JOINER = lazy_regex(r"[-/](?<=[a-z].)(?=[A-Za-z])")
 K1, B = 1.2, 0.6
 _COSINE_PER_BM25 = 0.8
 _OTHER_PASSAGE_SHARE = 0.6

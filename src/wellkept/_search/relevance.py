@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wellkept._base.importance import is_small_talk
+from wellkept._base.patterns import lazy_regex
 from wellkept._search.analysis import Voice
 from wellkept._search.matching import Match
 from wellkept._search.terms import stop_words, terms
@@ -20,9 +21,9 @@ _MIN_SUPPORT, _MIN_SUPPORT_WORDS_ONLY = 0.45, 0.25
 _MIN_DATE_MATCH = 0.5
 _TYPICAL_QUERY_TERMS = 4
 """No entry covers much of a long query, so coverage is scaled up as if the query had only this many terms."""
-_WORD = re.compile(r"\w+")
-_ASKS_OWN_PAST = re.compile(r"\b(?:did|was|were|had|have) (?:i|we)\b|\bdid (?:you|my|our)\b")
-_ASKS_PAST = re.compile(r"\b(?:did|was|were|had|has)\b")
+_WORD = lazy_regex(r"\w+")
+_ASKS_OWN_PAST = lazy_regex(r"\b(?:did|was|were|had|have) (?:i|we)\b|\bdid (?:you|my|our)\b")
+_ASKS_PAST = lazy_regex(r"\b(?:did|was|were|had|has)\b")
 _GENERIC_QUERY_WORDS = (
     "happen go talk say tell discuss chat conversation mention plan schedule agenda calendar recap summary "
     "summarise summarize remind show list everything anything"
@@ -39,10 +40,10 @@ _SHARE_OF_BEST, _SHARE_FOR_NEIGHBOURS = 0.4, 0.6
 _ENOUGH, _ENOUGH_WORDS_ONLY = 0.25, 0.1
 """Where there is a strong candidate, others of this strength are kept too, however much weaker they are."""
 _LAST_RESORT = 3
-_ENGLISH_REQUEST = re.compile(
+_ENGLISH_REQUEST = lazy_regex(
     r"\b(?:wh(?:at|o|en|ere|ich|y)|how|the|explain|write|translate)\b", re.IGNORECASE
 )
-_PERSONAL = re.compile(
+_PERSONAL = lazy_regex(
     r"\b(?:i|me|my|mine|we|us|our|let's|you|your|again|still|now|today|tonight|tomorrow|should|recommend|suggest)\b",
     re.IGNORECASE,
 )

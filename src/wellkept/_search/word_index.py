@@ -1,6 +1,5 @@
 """The in-memory inverted index of one space: postings lists, and a table of each entry's attributes."""
 
-import re
 from collections import Counter
 from collections.abc import Collection
 from itertools import pairwise
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._search.analysis import ATTRIBUTES, MAX_TERM_COUNT
 from wellkept._search.blocks import Block
 from wellkept._search.terms import terms
@@ -33,7 +33,7 @@ _LABEL = np.dtype("<u8")
 _PASSAGE = np.dtype([("distinct_terms", "<u4"), ("length", "<u4")])
 _LINKS = ("previous", "next", "opener", "chat_length")
 _BYTES_PER_DICT_ITEM = 120
-_WORD = re.compile(r"\w+(?:['’]s\b)?")
+_WORD = lazy_regex(r"\w+(?:['’]s\b)?")
 
 
 class WordIndex:

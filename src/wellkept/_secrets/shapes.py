@@ -55,7 +55,7 @@ _TOKENS = lazy_regex(
 )
 _TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-.:/+=~"
 _TOKEN_CHARACTERS_AS_X = bytes(ord("x" if chr(code) in _TOKEN_CHARACTERS else " ") for code in range(256))
-_LONG_WORD = re.compile(b"x" * 20 + b"x*")
+_LONG_WORD = lazy_regex(b"x" * 20 + b"x*")
 _RANDOM = lazy_regex(r"[A-Za-z]\d{1,40}+[A-Za-z]|[a-z][A-Z]{2}|\d{4}|[A-Za-z0-9]{20}")
 _FILLER = lazy_regex(r"(?i)\D{0,40}?(?:x{8}|your[_-])\D*+")
 

@@ -12,8 +12,9 @@ from difflib import get_close_matches
 
 from wellkept import Context, Entry, Explanation, Hit, ProfileItem, Removed
 from wellkept._api.internal import read_message
+from wellkept._base.patterns import lazy_regex
 
-_LINE_BREAK = re.compile(r"\r?\n")
+_LINE_BREAK = lazy_regex(r"\r?\n")
 _NAMES_IN_A_HINT = 5
 _WIDEST_COLUMN = 48
 

@@ -8,7 +8,6 @@ import io
 import json
 import logging
 import os
-import re
 import shutil
 import sys
 import threading
@@ -19,13 +18,14 @@ from time import monotonic
 from typing import Any, Self, TypeVar
 
 from wellkept import BudgetExceeded, InvalidInput, NotFound, StoreUnavailable, WellkeptError
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import plain
 from wellkept.storage.common import NoStore
 
 T = TypeVar("T")
 
 # Control characters other than tab, then characters that reorder or break lines, then lone surrogates.
-_UNSAFE = re.compile(r"[\x00-\x08\n-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = lazy_regex(r"[\x00-\x08\n-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # How long work runs before its progress first shows, and how often it is shown again.
 _TERMINAL_SECONDS = 0.2
 _LOG_SECONDS = 3.0

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from wellkept._base.checks import checked_number
 from wellkept._base.errors import InvalidInput, StoreError, WellkeptError
+from wellkept._base.patterns import lazy_regex
 from wellkept.storage.port import Conflict, Expect, Page, Row, Write
 
 log = logging.getLogger("wellkept")
@@ -21,7 +22,7 @@ WRONG_LOGIN = "refused the user name or password. Check them, and percent-encode
 
 # Stricter than the drivers, which would take part of an unescaped password for a host, and quote it.
 _HOST = r"(\[[\w:.%]+\]|[\w.%-]*)(:\d{1,5})?"
-_URL = re.compile(rf"(?P<base>\w+://([^@/?#\s]*@)?{_HOST}(,{_HOST})*(/[^@/?#\s]*)?)(\?(?P<query>[^@#\s]*))?")
+_URL = lazy_regex(rf"(?P<base>\w+://([^@/?#\s]*@)?{_HOST}(,{_HOST})*(/[^@/?#\s]*)?)(\?(?P<query>[^@#\s]*))?")
 
 
 class NoStore(StoreError):

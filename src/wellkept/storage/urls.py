@@ -11,6 +11,7 @@ from importlib import import_module
 from urllib.parse import unquote
 
 from wellkept._base.errors import InvalidInput, missing_extra
+from wellkept._base.patterns import lazy_regex
 from wellkept.storage.common import LOCATION_HINT
 from wellkept.storage.port import Backend
 
@@ -26,10 +27,10 @@ _BACKENDS: dict[str, tuple[str, str | None]] = {
 """For each URL scheme: its module in this package, and the extra that installs its driver."""
 
 # A scheme has two letters or more, so that a Windows drive is never taken for one.
-_URL = re.compile(r"([a-z][a-z0-9+.-]+)://(.*)", re.IGNORECASE | re.DOTALL)
+_URL = lazy_regex(r"([a-z][a-z0-9+.-]+)://(.*)", re.IGNORECASE | re.DOTALL)
 # Taken as a path, a mistyped URL would make a new, empty store with a password in its name.
-_MISTYPED_URL = re.compile(r"[a-z][a-z0-9+]+:([/\\]|$)|..+://", re.IGNORECASE)
-_RELATIVE_SQLITE = re.compile(r"sqlite:///([^/?][^?]*)", re.IGNORECASE)
+_MISTYPED_URL = lazy_regex(r"[a-z][a-z0-9+]+:([/\\]|$)|..+://", re.IGNORECASE)
+_RELATIVE_SQLITE = lazy_regex(r"sqlite:///([^/?][^?]*)", re.IGNORECASE)
 
 
 def open_backend(url: str | os.PathLike[str], *, create: bool = True) -> Backend:

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -13,6 +12,7 @@ from typing import Any, Self
 
 from wellkept._base.checks import checked_json, checked_text
 from wellkept._base.errors import InvalidInput, WellkeptError
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import MIB, JSONObject
 from wellkept._messages.message import encodable
 from wellkept._messages.providers import provider_named
@@ -29,7 +29,7 @@ MAX_RESULT_LENGTH = 100_000
 MAX_ERROR_LENGTH = 4_000
 
 
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What every provider accepts.
+_NAME = lazy_regex(r"[A-Za-z0-9_-]{1,64}")  # What every provider accepts.
 
 
 @dataclass(frozen=True, slots=True)

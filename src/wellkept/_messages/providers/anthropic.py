@@ -1,9 +1,9 @@
 """The adapter for Anthropic's Messages API."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._messages.message import (
     Media,
@@ -211,7 +211,7 @@ PROVIDER = Provider(
     write_media=_write_media,
     write_tool=_write_tool,
     finish=_finish,
-    valid_call_id=re.compile(r"[A-Za-z0-9_-]+"),
+    valid_call_id=lazy_regex(r"[A-Za-z0-9_-]+"),
     kept_in_a_clipped_call=("toolset_name", "caller", "cache_control"),
     system_apart=True,
     keeps_system_in_place=_keeps_system_in_place,

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, replace
 from typing import NamedTuple
 
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._messages.media import PATCHES_OF_28, ImagePrice
 from wellkept._messages.message import Media, Message, Part, Role, Text, object_at, text_at, words_in
@@ -24,8 +25,8 @@ ROLES: dict[str, Role] = {
 }
 UNSIGNED_CALL = "skip_thought_signature_validator"
 """What Gemini takes as the signature of a call that it did not make."""
-_DATA_URL = re.compile(r"data:([^;,]*+)[^,]{0,200};base64,")
-_TEXTUAL = re.compile(r"text/|application/(json|xml|x-yaml|yaml)")
+_DATA_URL = lazy_regex(r"data:([^;,]*+)[^,]{0,200};base64,")
+_TEXTUAL = lazy_regex(r"text/|application/(json|xml|x-yaml|yaml)")
 _MEDIA_TYPES = {"pdf": "application/pdf"} | dict.fromkeys(("txt", "md", "csv", "json"), "text/plain")
 
 ReadContent = Callable[[object, str], tuple[Part, ...]]

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._messages.media import ImagePrice
 from wellkept._messages.message import (
@@ -46,9 +47,9 @@ _FORMAT = "gemini"
 _ROLES: dict[str, Role] = ROLES | {"model": "assistant"}
 _EXAMPLE = '{"role": "user", "parts": [{"text": "Hello"}]}'
 _STANDARD_BASE64 = str.maketrans("-_", "+/")
-_PUBLIC_URL = re.compile(r"https?://(?!generativelanguage\.googleapis\.com/)")
-_TAKEN_INLINE = re.compile(r"image/(png|jpeg|webp|heic|heif)|application/pdf|audio/.+|video/.+")
-_TAKEN_IN_A_RESULT = re.compile(r"image/(png|jpeg|webp)|application/pdf")
+_PUBLIC_URL = lazy_regex(r"https?://(?!generativelanguage\.googleapis\.com/)")
+_TAKEN_INLINE = lazy_regex(r"image/(png|jpeg|webp|heic|heif)|application/pdf|audio/.+|video/.+")
+_TAKEN_IN_A_RESULT = lazy_regex(r"image/(png|jpeg|webp)|application/pdf")
 
 IMAGE_PRICE = ImagePrice(side=768, tokens=258, least=1120, most=6200)
 """Earlier models charge by tiles, and Gemini 3 charges about 1,120 tokens for any image."""
@@ -258,8 +259,8 @@ PROVIDER = Provider(
     write_media=_write_media,
     write_tool=_write_tool,
     finish=_finish,
-    valid_call_id=re.compile(r".+"),
-    not_in_a_tool_name=re.compile(r"[^A-Za-z0-9_.:-]|^(?=[0-9.:-])"),
+    valid_call_id=lazy_regex(r".+"),
+    not_in_a_tool_name=lazy_regex(r"[^A-Za-z0-9_.:-]|^(?=[0-9.:-])"),
     max_tool_name=128,
     kept_in_a_clipped_call=("thoughtSignature", "thought_signature"),
     image_price=IMAGE_PRICE,

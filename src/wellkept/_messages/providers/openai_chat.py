@@ -1,10 +1,10 @@
 """The adapter for OpenAI's Chat Completions API, and for servers that imitate it."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._messages.media import ImagePrice
 from wellkept._messages.message import (
@@ -36,7 +36,7 @@ from wellkept._messages.providers.base import (
 from wellkept._messages.steps import Step
 
 _FORMAT = "openai"
-_NOT_IN_A_NAME = re.compile(r"[\s<|\\/>]")
+_NOT_IN_A_NAME = lazy_regex(r"[\s<|\\/>]")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 _THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 
@@ -258,7 +258,7 @@ PROVIDER = Provider(
     write=_write,
     write_media=_write_media,
     write_tool=_write_tool,
-    valid_call_id=re.compile(r".{1,40}"),
+    valid_call_id=lazy_regex(r".{1,40}"),
     kept_in_a_clipped_call=("extra_content", "provider_specific_fields"),
     image_price=IMAGE_PRICE,
     allows_repeated_call_ids=True,

@@ -1,11 +1,11 @@
 """The adapter for OpenAI's Responses API, in which a reply is a list of items: reasoning, messages and calls."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._messages.message import (
     Media,
@@ -269,7 +269,7 @@ PROVIDER = Provider(
     write=_write,
     write_media=_write_media,
     write_tool=_write_tool,
-    valid_call_id=re.compile(r".{1,64}"),
+    valid_call_id=lazy_regex(r".{1,64}"),
     kept_in_a_clipped_call=_CALL_SETTINGS,
     image_price=IMAGE_PRICE,
     takes_late_results=True,

@@ -10,6 +10,7 @@ import click
 
 from wellkept import InvalidInput
 from wellkept._api.internal import mcp_tools
+from wellkept._base.patterns import lazy_regex
 from wellkept._base.projects import Project, project_of, repository_of
 from wellkept.cli import options, terminal
 from wellkept.cli.invocation import Invocation, Opened, check_lasting
@@ -21,7 +22,7 @@ from wellkept.storage.urls import located_from
 if TYPE_CHECKING:
     from wellkept.integrations.coding.settings import SettingsFile
 
-_PASSWORD_IN_A_URL = re.compile(r"://[^/@]*:[^/@]+@|://.*[?&]\w*password=", re.IGNORECASE)
+_PASSWORD_IN_A_URL = lazy_regex(r"://[^/@]*:[^/@]+@|://.*[?&]\w*password=", re.IGNORECASE)
 
 _agent = click.argument("agent", type=click.Choice(list(AGENTS)))
 

@@ -44,8 +44,6 @@ def main(arguments: Sequence[str]) -> NoReturn:
     """Runs the hook in a process that does nothing else, and ends that process without Python's slow clean-up."""
     try:
         gc.disable()  # The process is too short to need it, and imports are quicker without it.
-        # Starting NumPy's threads takes longer than a search.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # A prompt must not wait for a download. `connect` fetches the model.
         os.environ["HF_HUB_OFFLINE"] = "1"
         if sys.stderr is None:  # It was closed, and print would then use standard output.
