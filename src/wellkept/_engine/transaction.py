@@ -81,6 +81,11 @@ class Transaction(Snapshot):
         self.revised[new.seq] = new
         return new
 
+    def set_importance(self, entry: StoredEntry, importance: float) -> None:
+        """No index or other row holds an entry's importance, so this does not count as a revision."""
+        self._uncount(entry)
+        self._write(replace(entry, importance=importance), {})
+
     def put(self, link: str, entry: StoredEntry) -> StoredEntry:
         """Creates or replaces the entry behind one link. It must not be searchable. A replaced entry's id is
         kept, unless it has expired.

@@ -25,7 +25,7 @@ from wellkept._learning.speakers import ChatContext
 from wellkept._memory import profile
 from wellkept._memory.profile import READ, Profile
 from wellkept._prompt.quoting import unquoted
-from wellkept._search.embedding import Vectoriser, recall_time_limit
+from wellkept._search.embedding import DEFAULT_MODEL_NAME, Vectoriser, recall_time_limit
 from wellkept._secrets.redaction import mask_credentials
 from wellkept.embedders import Embedder, OnnxEmbedder
 
@@ -41,9 +41,6 @@ _MAX_UNREAD_IN_A_READER = 64
 _MAX_CACHED_ENTRIES, _MAX_CACHED_MESSAGES = 50_000, 4096
 _MAX_CHARACTERS = 64_000
 """How much of a message is looked at. It is more than the classifier reads, so a long credential is seen whole."""
-
-_DEFAULT_EMBEDDER = "onnx-da0e79933b9ed517-afdb6f1a0e45b715"
-"""The `name` of the model on whose vectors the classifier was trained. With any other it goes by words."""
 
 Entries = dict[str, StoredEntry]
 """By id."""
@@ -70,7 +67,8 @@ class ProfileJob:
     delay = 1.0  # Readers do not wait for this job, so it lets a few turns gather for one commit.
 
     def __init__(self, embedder: Embedder | None, vectoriser: Vectoriser) -> None:
-        may_fit = isinstance(embedder, OnnxEmbedder) or getattr(embedder, "name", None) == _DEFAULT_EMBEDDER
+        # The classifier was trained on the default model's vectors. With any other model it goes by words.
+        may_fit = isinstance(embedder, OnnxEmbedder) or getattr(embedder, "name", None) == DEFAULT_MODEL_NAME
         self._vectoriser = vectoriser if may_fit else None
         self.after_fork()
         forks.watch(self)
@@ -229,8 +227,7 @@ class ProfileJob:
         from wellkept._learning.statements import find_statements
 
         vectoriser = self._vectoriser
-        block_store = vectoriser.block_store(snapshot.head) if vectoriser else None
-        if vectoriser is None or block_store is None or digest(_DEFAULT_EMBEDDER) not in block_store.name:
+        if not (vectoriser and vectoriser.block_store(snapshot.head) and vectoriser.is_default_model):
             return find_statements(texts, None)
 
         def embed(sentences: list[str]) -> "np.ndarray":

@@ -7,7 +7,6 @@ is over its capacity.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from typing import NamedTuple
@@ -43,7 +42,7 @@ def consolidate(tx: Transaction, settings: LongTerm) -> None:
     for each in tx.stored_entries(
         seq for seq, use in leaving.items() if seq <= through and use.times >= _OFTEN_RECALLED
     ):
-        tx.revise(each, replace(each, importance=min(5.0, each.importance * _IMPORTANCE_GAIN)))
+        tx.set_importance(each, min(5.0, each.importance * _IMPORTANCE_GAIN))
     tx.consolidate(through, remaining=len(staying))
 
 

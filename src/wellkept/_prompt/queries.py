@@ -85,7 +85,9 @@ def _turn_before(view: ChatView) -> tuple[str, str]:
     Small talk is passed over. They are read from the log, so that they do not depend on where the window is cut.
     They are masked here, because a credential that is cut in two would not be recognised later.
     """
-    log = islice(view.log.newest_first(view.snapshot, after=max(view.start - 1, 0), page=4), _MAX_MESSAGES_READ)
+    log = islice(
+        view.log.newest_first(view.snapshot, after=max(view.start - 1, 0), page=4), _MAX_MESSAGES_READ
+    )
     spoken = (each.message for each in log if each.message.said.strip())
     reply = ""
     for message in islice(dropwhile(lambda each: each.role != "user", spoken), 1, None):

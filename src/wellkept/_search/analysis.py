@@ -108,7 +108,8 @@ def analyse(entry: StoredEntry) -> Block:
     and those terms' frequencies.
     """
     counted = [Counter(terms(passage)) for passage in passages(entry.text)]
-    counted[0].update(terms((entry.key or entry.path or "")[:_MAX_NAME_CHARS]))
+    if name := entry.key or entry.path:
+        counted[0].update(terms(name[:_MAX_NAME_CHARS]))
     return Block.of(
         entry.seq,
         _attributes(entry),

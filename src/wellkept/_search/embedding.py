@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from itertools import islice
 from typing import Literal, TypeVar
 
@@ -23,6 +24,7 @@ from wellkept._engine.entry import StoredEntry
 from wellkept._engine.head import Head
 from wellkept._search.analysis import passages
 from wellkept._search.blocks import VECTOR_LAYOUT, Block, BlockStore, block_stores
+from wellkept._search.terms import content_words
 from wellkept._secrets.redaction import mask_pieces
 from wellkept.embedders import Embedder, OnnxEmbedder
 
@@ -34,6 +36,9 @@ WORK_SECONDS = 30.0
 """The time limit for an embedder call made by `flush` or in the background."""
 LOAD_FACTOR = 6
 """Both limits are multiplied by this while a built-in model is downloaded and loaded."""
+
+DEFAULT_MODEL_NAME = "onnx-da0e79933b9ed517-afdb6f1a0e45b715"
+"""The `name` of the default embedder, whether it comes from the Hub or from a folder."""
 
 MAX_CONCURRENT_CALLS = 16
 MAX_THREADS = 48
@@ -54,6 +59,8 @@ _SIGNATURE_NOISE = 0.06
 _SLOW_FAILURE_SECONDS, _MAX_BACKOFF_SECONDS = 0.2, 300
 _BACKOFF_PER_SECOND_LOST = 20
 _LARGEST_BATCH = 1024
+_SHORT_PASSAGE = 100
+"""Characters. A single sentence has too few content words to carry its meaning."""
 
 logger = logging.getLogger("wellkept")
 
@@ -80,6 +87,8 @@ class Vectoriser:
         self._embedder = embedder
         self._block_store: BlockStore | None = None
         self.dimensions = 0
+        self.is_default_model = False
+        """Known once the embedder has answered."""
         self._skip_queries_until = 0.0
         self._failing_since: float | None = None
         self._warned = False
@@ -141,13 +150,24 @@ class Vectoriser:
             )
         return None
 
+    def texts_to_embed(self, text: str) -> list[str]:
+        """An entry's passages, with credentials masked.
+
+        The default model gets only the content words of all but short passages. That halves its time, and its
+        vectors find as much. Other models were not measured, so they get every word.
+        """
+        masked = mask_pieces(passages(text))
+        if not self.is_default_model:
+            return masked
+        return [each if len(each) < _SHORT_PASSAGE else content_words(each) or each for each in masked]
+
     def blocks(self, stored_entries: Sequence[StoredEntry]) -> list[Block]:
         """A block of vectors for each entry. A passage that the embedder refuses gets a vector of zeros.
 
         So does each passage after the first `MAX_PASSAGES`.
         If the embedder fails partway, the entries that it had not started are left out.
         """
-        split = [texts_to_embed(entry.text) for entry in stored_entries]
+        split = [self.texts_to_embed(entry.text) for entry in stored_entries]
         vectors = iter(self.embed([text for texts in split for text in texts[:MAX_PASSAGES]]))
         zeros = bytes(self.dimensions)
         blocks = []
@@ -191,6 +211,7 @@ class Vectoriser:
         (probe,) = self._vectors(embedder, [_PROBE])
         self.dimensions = len(probe)
         name = getattr(embedder, "name", None)
+        self.is_default_model = name == DEFAULT_MODEL_NAME
         identity = f"{digest(name)}-0" if isinstance(name, str) else f"unnamed-{_signature(probe):x}"
         self._block_store = self._block_store or BlockStore(
             f"vectors-{VECTOR_LAYOUT}-{len(probe)}-{identity}"
@@ -201,7 +222,10 @@ class Vectoriser:
         """One call, within its time limit. Batches shrink until a slow embedder can answer in time."""
         started = time.monotonic()
         try:
-            vectors = self._breaker.call(lambda: self._vectors(embedder, texts), _time_limit())
+            work = partial(self._vectors, embedder, texts)
+            # A built-in model that has loaded only computes. It cannot hang, so it needs no thread to watch it.
+            is_bounded = self._block_store is not None and type(self._embedder) is OnnxEmbedder
+            vectors = work() if is_bounded else self._breaker.call(work, _time_limit())
         except Overdue:
             if len(texts) > 1:
                 self._batch_size = max(len(texts) // 4, 1)
@@ -392,11 +416,6 @@ def recall_time_limit() -> Iterator[None]:
         yield
     finally:
         _recall_waited.reset(token)
-
-
-def texts_to_embed(text: str) -> list[str]:
-    """An entry's passages, with credentials masked."""
-    return mask_pieces(passages(text))
 
 
 def describe_failure(what: str, error: Exception) -> str:

@@ -21,7 +21,7 @@ from wellkept._engine.rows import batched, scan_rows
 from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.store import SpaceStore
 from wellkept._engine.transaction import Transaction
-from wellkept._search.analysis import PASSAGE_CHARS, analyse, recallable
+from wellkept._search.analysis import PASSAGE_CHARS, analyse, passages, recallable
 from wellkept._search.blocks import (
     BLOCK_ENTRIES,
     INDEX,
@@ -33,7 +33,7 @@ from wellkept._search.blocks import (
     block_stores,
     outdated,
 )
-from wellkept._search.embedding import MAX_PASSAGES, Vectoriser, texts_to_embed
+from wellkept._search.embedding import MAX_PASSAGES, Vectoriser
 from wellkept.storage.keys import after, key
 from wellkept.storage.port import Backend
 
@@ -272,7 +272,7 @@ def _fill(
     new = {seq: list(vectors) for seq, vectors in old.items()}
     wanted: list[tuple[int, int, str]] = []
     for entry in snapshot.stored_entries(lacking, expired=True):
-        texts, vectors = texts_to_embed(entry.text), new[entry.seq]
+        texts, vectors = vectoriser.texts_to_embed(entry.text), new[entry.seq]
         vectors += [bytes(block_store.dimensions)] * (len(texts) - len(vectors))
         wanted += [(entry.seq, place, text) for place, text in enumerate(texts) if not any(vectors[place])]
     refused: set[int] = set()
@@ -360,7 +360,7 @@ def _reconcile(tx: Transaction, block_store: BlockStore, wanted: set[int]) -> No
     block_store.insert(
         tx,
         [
-            Block.of(each.seq, bytes(block_store.dimensions * len(texts_to_embed(each.text))))
+            Block.of(each.seq, bytes(block_store.dimensions * len(passages(each.text))))
             for each in tx.stored_entries(missing, expired=True)
             if recallable(each)
         ],

@@ -185,8 +185,9 @@ class Match:
         is_part, counts = _joined_parts(self.text, query_terms, self.posting_term, passage)
         # A speaker's name counts as occurring in all their messages, although few of them contain it.
         spoken = np.array([words.speaker_counts[term] for term in query_terms.tolist()], int)
-        if spoken.any():
-            spoken[np.isin(query_terms, _not_names(self.text)) | is_part] = 0
+        spoken[is_part] = 0
+        if not _ambiguous_names().isdisjoint(query_terms[spoken > 0].tolist()):
+            spoken[np.isin(query_terms, _not_names(self.text))] = 0
         self.is_name = spoken > 0
         self._names = query_terms[self.is_name]
         idfs = idf(np.bincount(self.posting_term, minlength=len(query_terms)) + spoken, len(passages))
@@ -375,8 +376,8 @@ def _not_names(text: str) -> list[int]:
 
 
 @cache
-def _ambiguous_names() -> list[int]:
-    return terms(" ".join(WORDS_THAT_ARE_NAMES))
+def _ambiguous_names() -> frozenset[int]:
+    return frozenset(terms(" ".join(WORDS_THAT_ARE_NAMES)))
 
 
 def _top_k(scores: Array, count: int) -> Array:

@@ -183,7 +183,8 @@ class Searcher:
         """Searches one space. `masked` maps each text to search for to its masked form, for the embedder."""
         from wellkept._search.ranking import best_hits
 
-        if (known := self._cache.peek(space_store.partition, query.private_chat)) and known.words.chats:
+        known = self._cache.peek(space_store.partition, query.private_chat)
+        if self._embeds and known and known.words.chats:
             # Embed before locking the index, so other threads need not wait for the embedder. `embed` caches the
             # result.
             for text in masked.values():

@@ -44,12 +44,17 @@ def terms(text: str) -> list[int]:
         words = _WORD.findall(_CONTRACTION.sub("", text.casefold()))
     further, exact = identifier_terms(text)
     kept = [word for word in (*words, *further) if word not in ignored]
-    # A stemmer is cheap to make and not safe to share. Without its cache, it keeps none of the text.
-    stems = Stemmer("english", 0).stemWords([BASE_FORMS.get(word, word) for word in kept])
+    stems = _stems(kept)
     if language:
         variants = zip(stems, language.variants(kept), strict=True)
         stems = [each for stem, others in variants for each in dict.fromkeys([stem, *others])]
     return [crc32(token.encode()) for token in (*stems, *grams, *exact)]
+
+
+def _stems(words: list[str]) -> list[str]:
+    # A stemmer is cheap to make and not safe to share. Without its cache, it keeps none of the text.
+    stems: list[str] = Stemmer("english", 0).stemWords([BASE_FORMS.get(word, word) for word in words])
+    return stems
 
 
 def joined_terms(query: str) -> tuple[list[list[int]], list[int]]:
@@ -63,7 +68,7 @@ def joined_terms(query: str) -> tuple[list[list[int]], list[int]]:
         others = []
         for piece in _HUMP.split(run[0]):
             if len(parts := _parts(piece)) > 1:
-                groups.append(terms(" ".join(parts)))
+                groups.append([crc32(stem.encode()) for stem in _stems([part.casefold() for part in parts])])
             else:
                 others.append(piece)
         return " ".join(others)
@@ -88,6 +93,17 @@ def stop_words(text: str, listed: frozenset[str] = ENGLISH_STOP_WORDS) -> frozen
     cased = text if len(text) == len(lowered) else lowered
     names.update(word[0] for word in _AMBIGUOUS.finditer(lowered) if _is_noun(word, cased))
     return listed - names if names else listed
+
+
+def content_words(text: str) -> str:
+    """The text without its English stop words, and without the punctuation between words. Negations stay."""
+    ignored = stop_words(text) - {"no", "nor", "not"}
+    words = (word.strip(_SENTENCE_MARKS) for word in text.replace("’", "'").split())
+    return " ".join(word for word in words if word and not _is_among(word.lower(), ignored))
+
+
+def _is_among(word: str, ignored: frozenset[str]) -> bool:
+    return word.partition("'")[0] in ignored and not word.endswith("n't")
 
 
 def ordinary_words(text: str) -> list[str]:
@@ -133,6 +149,7 @@ WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
 NUMBERS = _words("one two three four five six seven eight nine ten eleven twelve")
 
 
+_SENTENCE_MARKS = ".,;:!?\"'“”‘()[]*_`-–—…|"
 _LONGEST_TOKEN = 200
 _LONG_NUMBER_DIGITS = range(7, 21)
 _ENDINGS = (4, 7, 8, 9)

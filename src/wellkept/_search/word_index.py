@@ -128,7 +128,7 @@ class WordIndex:
         if not self.speaker_counts:
             return text
         rest = _WORD.sub(lambda word: "" if self._is_speaker(word[0]) else word[0], text)
-        return rest if terms(rest) else text
+        return rest if rest == text or terms(rest) else text
 
     def _is_speaker(self, word: str) -> bool:
         return word[0].isupper() and not self.speaker_counts.keys().isdisjoint(terms(word))

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from wellkept._base.patterns import lazy_regex
+
 MAX_CHARACTERS = 8_000  # Of a message. What comes after this is nearly always pasted.
 MAX_CLAUSE = 400
 _BLANK = "\0"  # Stands in for each character that is not the person's own, so that offsets stay right.
@@ -22,12 +24,21 @@ class Clause(NamedTuple):
 
 
 def _pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source, re.IGNORECASE | re.MULTILINE)
+    return lazy_regex(source, re.IGNORECASE | re.MULTILINE)
 
 
-def _cue(source: str) -> re.Pattern[str]:
-    """A pattern that is never tried in the middle of a word, which makes a search much quicker."""
-    return _pattern(rf"(?!(?<=[a-z])[a-z])(?:{source})")
+class Cue:
+    """Phrases to look for in any letter case. Write them in lower case, and never with a space first.
+
+    It is about four times as quick as `re.IGNORECASE`, since it lowers the text and skips the insides of words.
+    """
+
+    def __init__(self, source: str) -> None:
+        self._pattern = lazy_regex(rf"(?! |(?<=[a-z])[a-z])(?:{source})", re.MULTILINE)
+
+    def search(self, text: str) -> re.Match[str] | None:
+        # İ is the one letter that grows when it is lowered, which would shift the match's offsets.
+        return self._pattern.search(text.replace("İ", "I").lower())
 
 
 _DOCUMENT = (
@@ -48,13 +59,13 @@ _NOT_OWN = _pattern(
     r"|^(?: {4}|\t)(?![ \t]*(?:[-*•]|\d+[.)]) ).*"
     r"|^.*[{};][ \t]*$"
 )
-_QUOTATION = re.compile(
+_QUOTATION = lazy_regex(
     r"(?<!\d)\"[^\"]{1,3000}\"|“[^”]{1,3000}”|„[^“”]{1,3000}[“”]|«[^»]{1,3000}»|「[^」]{1,3000}」|`[^`\n]{1,300}`"
     r"|(?<!\w)['‘](?=\w)(?:[^'’\n]|(?<=\w)['’](?=\w)){1,600}['’](?!\w)"
 )
 _FIRST_PERSON = _pattern(r"\b(?:i|im|my|me|we|our)\b|我")
 # Everything after one of these is somebody's text, and not talk with the assistant.
-_PASTE_FOLLOWS = _cue(
+_PASTE_FOLLOWS = Cue(
     rf"\b{_TASK}\b[^.?!:\n]{{0,40}}\b(?:this|these|following|below|grammar|typos|{_DOCUMENT})\b"
     r"[^.?!:\n]{0,80}(?::|[.?!]?[ \t]*\n)"
     r"|\b(?:translate|proof-?read|rewrite|rephrase|paraphrase|summari[sz]e|how (?:do|would) (?:i|you) say|"
@@ -73,15 +84,15 @@ _PASTE_FOLLOWS = _cue(
     r"|^(?:hi|hello|hey) (?!there|again|claude|chatgpt|assistant)\w+,[ \t]*\n"
     r"|(?:翻译|润色|改写|修改|总结)[^。：:\n]{0,20}[：:]"
 )
-_PASTE_PRECEDES = _cue(
+_PASTE_PRECEDES = Cue(
     rf"\b{_TASK}\b[^.?!:\n]{{0,20}}\b(?:the|{_DOCUMENT}) above\b"
     r"|\b(?:translate|proof-?read|rewrite|rephrase|paraphrase|polish|reword) (?:this|that|"
     r"it)\b[^.?!:\n]{0,60}[.?!]?\s*\Z"
     r"|\b(?:that|this)(?:['’]s| is| was) my character\b"
     r"|^(?:(?:kind|best|warm) regards|(?:yours )?sincerely|yours faithfully),?[ \t]*\n"
 )
-_SPEAKER = re.compile(r"^(?:\[[^\]\n]{1,30}\] ?)?([A-Z][\w .]{0,20}): ", re.MULTILINE)
-_ROLE_PLAY = _cue(
+_SPEAKER = lazy_regex(r"^(?:\[[^\]\n]{1,30}\] ?)?([A-Z][\w .]{0,20}): ", re.MULTILINE)
+_ROLE_PLAY = Cue(
     r"\b(?:let['’]?s|let us|we['’]ll|(?:can|shall) we|want to|time to) (?:do |start |play )?(?:an? |"
     r"some )?(?:role[- ]?play|pretend)"
     r"|(?:^|[.!?,] )(?:please |now |just )?(?:pretend|role[- ]?play)\b|\byou(?: to)? (?:pretend|role[- ]?play)\b"
@@ -95,7 +106,7 @@ _ROLE_PLAY = _cue(
     r"|\bplay a game (?:where|in which) (?:you|i)\b"
     r"|\bjuego de rol\b|\bfinge que\b|\bjeu de rôle\b|\brollenspiel\b|\brollenspel\b|角色扮演|假装|扮演"
 )
-_SUPPOSITION = _cue(
+_SUPPOSITION = Cue(
     r"(?:^|[.!?,] )(?:(?:now|ok|okay|so|just|please) )?(?:imagine|suppose|supposing|hypothetically|what if|"
     r"let['’]?s (?:say|imagine|suppose|assume)|say (?:that )?i\b|assume (?:that )?i\b|act as\b|you are now\b|"
     r"for the sake of argument)"
@@ -104,7 +115,7 @@ _SUPPOSITION = _cue(
     r"as if you)\b"
     r"|\bimagina que\b|\bsupongamos\b|\bstell dir vor\b|\bstel dat\b|假设|假如"
 )
-_SENTENCE = re.compile(
+_SENTENCE = lazy_regex(
     r"[^\s\0](?:[^.!?。！？\n\0]|(?<=\b[A-Z])\.|(?<=\b(?:Dr|Mr|Ms|St|vs))\.|(?<=\bMrs)\.|(?<=\b(?:e\.g|i\.e))\."
     r"|[.!?](?=[^\s.!?\0]))*[.!?。！？]*"
 )
@@ -144,7 +155,7 @@ _REASON = _pattern(
 
 def starts_role_play(text: str) -> bool:
     """Whether a message opens a role-play, in which the chat's later messages may be a character's words."""
-    return _ROLE_PLAY.search(text, 0, MAX_CHARACTERS) is not None
+    return _ROLE_PLAY.search(text[:MAX_CHARACTERS]) is not None
 
 
 def is_question(clause: str) -> bool:

@@ -16,7 +16,7 @@ from wellkept._learning.statements.priors import penalties
 Category = Literal["health", "instruction", "preference", "fact"]
 
 THRESHOLD = 0.6  # The least confidence of a statement.
-WORTH_EMBEDDING = 0.1  # A clause that scores less by its words is dropped without being embedded.
+WORTH_EMBEDDING = 0.2  # A clause that scores less by its words is dropped without being embedded.
 MAX_STATEMENTS = 16  # In one message. This also bounds how many of its clauses are embedded.
 
 _WITHDRAWAL = re.compile(
