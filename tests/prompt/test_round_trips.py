@@ -83,8 +83,8 @@ def test_a_whole_turn_keeps_to_its_round_trips_and_write_units(open_memory):
     ada.chat("old").append([say(role, 25) for _ in range(50) for role in ("user", "assistant")])
     take_turns(3)
     used = meter.of(lambda: take_turns(16))
-    assert used["trips"] <= 16 * 9
-    assert used["write_units"] <= 16 * 70
+    assert used["trips"] <= 16 * 8
+    assert used["write_units"] <= 16 * 50
 
 
 @pytest.mark.parametrize("seed", range(3))

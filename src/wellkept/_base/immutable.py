@@ -24,9 +24,10 @@ def immutable(cls: type[T]) -> type[T]:
     def equals(self: T, other: object) -> object:
         return values(self) == values(other) if type(other) is type(self) else NotImplemented
 
-    made.__eq__, made.__hash__ = equals, lambda self: hash(values(self))
-    if "__repr__" not in vars(cls):
-        made.__repr__ = _describe
+    methods = {"__eq__": equals, "__hash__": lambda self: hash(values(self)), "__repr__": _describe}
+    for name, method in methods.items():
+        if vars(cls).get(name) is None:  # A class's own method stays.
+            setattr(cls, name, method)
     return cls
 
 

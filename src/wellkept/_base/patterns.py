@@ -4,11 +4,11 @@ Compiling all of wellkept's patterns takes longer than importing NumPy, and a sh
 """
 
 import re
-from typing import Any, cast
+from typing import Any, AnyStr, cast
 
 
 class _LazyPattern:
-    def __init__(self, pattern: str, flags: int) -> None:
+    def __init__(self, pattern: str | bytes, flags: int) -> None:
         self.pattern, self._flags = pattern, flags
 
     def __getattr__(self, name: str) -> Any:
@@ -20,9 +20,9 @@ class _LazyPattern:
         return value
 
 
-def lazy_regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
+def lazy_regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
     """Like `re.compile`, for a module's constant. Call the result's methods, and do not pass it to `re`'s functions."""
-    return cast("re.Pattern[str]", _LazyPattern(pattern, flags))
+    return cast("re.Pattern[AnyStr]", _LazyPattern(pattern, flags))
 
 
 SENTENCE_END = lazy_regex(r"(?<=[.!?])\s+|(?<=[。！？])|\n")

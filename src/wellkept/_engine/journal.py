@@ -241,5 +241,6 @@ def _transactions(
 def _parsed(row: bytes) -> tuple[Changes | None, list[str]]:
     # In format 1 a row has no ids, and is null as a whole if the changes are too many.
     removed, revised, *rest = loads(row) or (None, None)
-    is_listed = removed is not None and all(type(seq) is int for seq in (*removed, *revised))
-    return Changes(set(removed), set(revised)) if is_listed else None, list(*rest)
+    if removed is None or revised is None or not all(type(seq) is int for seq in (*removed, *revised)):
+        return None, list(*rest)
+    return Changes(set(removed), set(revised)), list(*rest)

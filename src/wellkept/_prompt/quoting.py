@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import datetime
-from functools import partial
+from datetime import date, datetime
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import itemgetter
 
@@ -94,7 +94,12 @@ def undated(hit: Hit) -> str:
 
 
 def date_label(hit: Hit) -> str:
-    return f"[{hit.at.date()} {_WEEKDAYS[hit.at.weekday()]}] "
+    return _day_label(hit.at.date())
+
+
+@lru_cache(1024)
+def _day_label(day: date) -> str:
+    return f"[{day} {_WEEKDAYS[day.weekday()]}] "
 
 
 def _lines(hit: Hit) -> list[str]:

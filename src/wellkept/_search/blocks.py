@@ -31,7 +31,7 @@ _CHECKSUM_BYTES = 4
 
 BLOCK_ENTRIES = 64
 _BLOCK_BYTES = 128_000
-_MAX_BYTES_TO_EXTEND = 2000
+_MAX_BYTES_TO_EXTEND = 1500
 """Adding to a block writes all of it again, and DynamoDB charges for each kilobyte."""
 REBUILT = "index_rebuilt"
 """A key in the head's state: the number of the last transaction that made cached indexes invalid."""

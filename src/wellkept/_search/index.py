@@ -25,6 +25,7 @@ _SHRINKAGE = 8
 The mean of a few vectors is mostly their own content, which must not be subtracted.
 """
 
+_LEAST_SQUARED_LENGTH = 1e-3
 _WORD_BLOCKS_AT_ONCE = 2048
 _VECTOR_BLOCKS_AT_ONCE = 32
 """Small enough that the blocks stay in the CPU cache while they are joined, measured and copied."""
@@ -199,13 +200,14 @@ class VectorIndex:
     def pairwise_cosines(self, entries: Array, places: Array) -> Array:
         """Mean-centred cosines between entries' first passages: `entries[places]` against all of `entries`."""
         rows = self.rows["entry"].searchsorted(entries).clip(max=len(self.rows) - 1)
-        centred = self.rows["vector"][rows].astype(float)  # Changed in place, since it is about 1 MB.
-        centred /= self.rows["norm"][rows, None].astype(float)
-        centred -= self._mean()
-        lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+        vectors, norms, mean = self.rows["vector"][rows], self.rows["norm"][rows].astype(float), self._mean()
+        # For unit vectors, (a - m)·(b - m) = a·b - a·m - b·m + m·m. So the products stay in int8, which is quicker.
+        dots = np.asarray(simsimd.cdist(vectors[places], vectors, "dot")) / norms / norms[places, None]
+        shifts = vectors @ mean / norms - mean @ mean / 2
+        lengths = np.sqrt(np.maximum(1 - 2 * shifts, _LEAST_SQUARED_LENGTH))
         # An entry with no vector gets a similarity of zero.
-        lengths[(self.rows["entry"][rows] != entries) | (lengths == 0)] = np.inf
-        cosines: Array = centred[places] @ centred.T / lengths / lengths[places, None]
+        lengths[self.rows["entry"][rows] != entries] = np.inf
+        cosines: Array = (dots - shifts - shifts[places, None]) / lengths / lengths[places, None]
         return cosines
 
     def _mean(self) -> Array:

@@ -27,8 +27,8 @@ def _pattern(source: str) -> re.Pattern[str]:
     return lazy_regex(source, re.IGNORECASE | re.MULTILINE)
 
 
-class Cue:
-    """Phrases to look for in any letter case. Write them in lower case, and never with a space first.
+class Phrases:
+    """A pattern that ignores letter case. Write it in lower case, and never with a space first.
 
     It is about four times as quick as `re.IGNORECASE`, since it lowers the text and skips the insides of words.
     """
@@ -65,7 +65,7 @@ _QUOTATION = lazy_regex(
 )
 _FIRST_PERSON = _pattern(r"\b(?:i|im|my|me|we|our)\b|我")
 # Everything after one of these is somebody's text, and not talk with the assistant.
-_PASTE_FOLLOWS = Cue(
+_PASTE_FOLLOWS = Phrases(
     rf"\b{_TASK}\b[^.?!:\n]{{0,40}}\b(?:this|these|following|below|grammar|typos|{_DOCUMENT})\b"
     r"[^.?!:\n]{0,80}(?::|[.?!]?[ \t]*\n)"
     r"|\b(?:translate|proof-?read|rewrite|rephrase|paraphrase|summari[sz]e|how (?:do|would) (?:i|you) say|"
@@ -84,7 +84,7 @@ _PASTE_FOLLOWS = Cue(
     r"|^(?:hi|hello|hey) (?!there|again|claude|chatgpt|assistant)\w+,[ \t]*\n"
     r"|(?:翻译|润色|改写|修改|总结)[^。：:\n]{0,20}[：:]"
 )
-_PASTE_PRECEDES = Cue(
+_PASTE_PRECEDES = Phrases(
     rf"\b{_TASK}\b[^.?!:\n]{{0,20}}\b(?:the|{_DOCUMENT}) above\b"
     r"|\b(?:translate|proof-?read|rewrite|rephrase|paraphrase|polish|reword) (?:this|that|"
     r"it)\b[^.?!:\n]{0,60}[.?!]?\s*\Z"
@@ -92,7 +92,7 @@ _PASTE_PRECEDES = Cue(
     r"|^(?:(?:kind|best|warm) regards|(?:yours )?sincerely|yours faithfully),?[ \t]*\n"
 )
 _SPEAKER = lazy_regex(r"^(?:\[[^\]\n]{1,30}\] ?)?([A-Z][\w .]{0,20}): ", re.MULTILINE)
-_ROLE_PLAY = Cue(
+_ROLE_PLAY = Phrases(
     r"\b(?:let['’]?s|let us|we['’]ll|(?:can|shall) we|want to|time to) (?:do |start |play )?(?:an? |"
     r"some )?(?:role[- ]?play|pretend)"
     r"|(?:^|[.!?,] )(?:please |now |just )?(?:pretend|role[- ]?play)\b|\byou(?: to)? (?:pretend|role[- ]?play)\b"
@@ -106,7 +106,7 @@ _ROLE_PLAY = Cue(
     r"|\bplay a game (?:where|in which) (?:you|i)\b"
     r"|\bjuego de rol\b|\bfinge que\b|\bjeu de rôle\b|\brollenspiel\b|\brollenspel\b|角色扮演|假装|扮演"
 )
-_SUPPOSITION = Cue(
+_SUPPOSITION = Phrases(
     r"(?:^|[.!?,] )(?:(?:now|ok|okay|so|just|please) )?(?:imagine|suppose|supposing|hypothetically|what if|"
     r"let['’]?s (?:say|imagine|suppose|assume)|say (?:that )?i\b|assume (?:that )?i\b|act as\b|you are now\b|"
     r"for the sake of argument)"

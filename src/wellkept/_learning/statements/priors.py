@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from wellkept._learning.statements.clauses import Cue, is_question
+from wellkept._learning.statements.clauses import Phrases, is_question
 from wellkept._learning.statements.model import CATEGORIES, TOPICS, Floats
 
 _RULED_OUT = 30.0  # Penalties are in log odds.
@@ -24,11 +24,11 @@ _NOTE_WORDS = 8  # People drop "I" only from short notes, such as "Not a fan of 
 _CHINESE_CHARACTERS = 24
 
 _CHINESE = re.compile(r"[\u3400-\u9fff]")
-_SELF = Cue(
+_SELF = Phrases(
     r"\b(?:i|im|ive|me|my|mine|myself|we|us|our|deadline|due|postponed|rescheduled"
     r"|soy|tengo|vivo|trabajo|mi|prefiero|odio|je|j|mon|ma|ich|mein\w*|wir|ik|mijn|eu|sou|tenho|moro|meu|minha)\b"
 )
-_STANDING = Cue(
+_STANDING = Phrases(
     r"\b(?:always|never|ever|whenever|(?:every|each|any) ?time|from (?:now|here|today)|(?:going|moving) forward|"
     r"future|henceforth|by default|default to|as a rule|in general|unless i|any ?more|no (?:more|longer)|stop|quit|"
     r"(?:when|if) (?:i|you|we|\w+ing)|you can .* again|with me|to me|(?:call|treat|address) me|remember|rule|"
@@ -49,7 +49,7 @@ _PLAINLY_STANDING = re.compile(
     r"|\b(?:can|could|would) you (?:please )?(?:always|never|stop \w+ing)\b|\byou can (?:stop|quit) \w+ing\b",
     re.IGNORECASE,
 )
-_PASSING = Cue(
+_PASSING = Phrases(
     r"\b(?:tonight|tomorrow|right now|this (?:morning|afternoon|evening)|(?:till|until) \w+day|"
     r"(?:i|we) (?:nearly|almost|wish|might)|thinking (?:of|about)|"
     r"i['’]ve never (?:actually )?(?:met|tried|attended|seen|read|heard|done))\b"
