@@ -348,10 +348,10 @@ def _joined_parts(text: str, query_terms: Array, term: Array, passage: Array) ->
     is_part = np.isin(query_terms, np.concatenate(groups)) & ~np.isin(query_terms, others)
     counts = ~is_part[term]
     places = {each: place for place, each in enumerate(query_terms.tolist())}
-    for group in {frozenset(places.keys() & each) for each in groups}:
+    for group in {frozenset(places[each] for each in group if each in places) for group in groups}:
         is_in_group = np.zeros(len(query_terms), bool)
-        is_in_group[[places[each] for each in group]] = True
-        postings = np.flatnonzero(is_in_group[term])
+        is_in_group[list(group)] = True
+        postings = is_in_group[term].nonzero()[0]
         passages = passage[postings]
         counts[postings] |= np.bincount(passages)[passages] == len(group)
     return is_part, counts

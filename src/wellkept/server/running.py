@@ -1,6 +1,7 @@
 """Runs the service under uvicorn, in one process or several, with time-outs for idle and stalled connections."""
 
 import asyncio
+import gc
 import json
 import os
 import sys
@@ -79,7 +80,9 @@ def worker() -> FastAPI:
     """Builds the app. uvicorn calls this in each worker process."""
     db, config, words_only, rate, metrics, upstream = json.loads(os.environ[_SETTINGS])
     memory = Memory(db, **read_config(config, db=db).arguments(words_only=words_only))
-    return service(memory, rate=rate, metrics=metrics, upstream=upstream)
+    app = service(memory, rate=rate, metrics=metrics, upstream=upstream)
+    gc.freeze()  # What exists by now lives as long as the worker, so the collector need not search it again.
+    return app
 
 
 def _allow_more_connections() -> None:
