@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
-from wellkept._base.values import JSONObject, pack, unpack
+from wellkept._base.values import JSONObject, dumps, pack, unpack
 from wellkept._engine.address import decoding
 from wellkept.storage.keys import key
 from wellkept.storage.port import Backend, Condition, Expect, Put, Write
@@ -108,6 +108,8 @@ class Head:
         """Commits the writes and the next head, provided that this one is still current."""
         version = version or new_token()
         values = {name: getattr(to, attribute) for name, attribute in _ATTRIBUTES.items()}
-        stored = pack({name: value for name, value in values.items() if value or name in _REQUIRED})
+        # A head of format 1 has neither field. It stays plain, so that its release can read a backup of its store.
+        encode = pack if to.written or to.recent else dumps
+        stored = encode({name: value for name, value in values.items() if value or name in _REQUIRED})
         backend.commit(partition, [Put(HEAD_KEY, stored, self.version), *writes], version)
         return to if to.version == version else replace(to, version=version)

@@ -69,7 +69,7 @@ class SpaceStore:
         self.partition = address.partition
         self._shared = shared
         self._backend = shared.backend
-        self._writer = SpaceWriter(shared.backend, self.partition)
+        self._writer = SpaceWriter(shared.backend, self.partition, shared.before_write)
 
     def after_fork(self) -> None:
         self._writer.after_fork()
@@ -283,7 +283,6 @@ class SpaceStore:
             return Proposal(result)
         if not tx.added and (tx.removed or all(isinstance(each, Delete) for each in writes)):
             attempt.enter_context(deleting())
-        self._shared.before_write()
         following, changes = tx.outcome()
         # Write the directory before the head, so that a crash leaves a spare row and never a missing one.
         if not head.listed:

@@ -81,9 +81,12 @@ class SpaceWriter:
     wait.
     """
 
-    def __init__(self, backend: Backend, partition: str) -> None:
+    def __init__(
+        self, backend: Backend, partition: str, before_write: Callable[[], None] = lambda: None
+    ) -> None:
         self._backend = backend
         self._partition = partition
+        self._before_write = before_write
         self.cached: Head | None = None
         self.seen_at = -math.inf
         """The monotonic time at which the cached head was last known to be current."""
@@ -244,6 +247,7 @@ class SpaceWriter:
             log.warning("A large write is stored safely, and will be applied by the next call. %s", error)
 
     def _advance(self, head: Head, to: Head, writes: Sequence[Put | Delete], version: str = "") -> Head:
+        self._before_write()
         version = version or new_token()
         if to.stage == "filling":
             self._held.extend([head.version, version] if head.version in self._held else [version])
