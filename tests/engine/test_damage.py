@@ -1,5 +1,7 @@
 """One damaged row, or a store that takes no writes."""
 
+import tracemalloc
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -200,3 +202,19 @@ def test_thinking_is_dropped_after_a_prompt_that_another_process_could_not_recor
     chat.context(budget=2000, format="anthropic", system="Be kind.", preview=True)
     chat.append([thinking_call(2), answer(2, "B")])
     assert thoughts(chat.context(budget=2000, format="anthropic", system="Be brief.")) == []
+
+
+def test_a_head_that_inflates_without_end_is_damage_and_takes_little_memory(open_memory):
+    memory = open_memory("memory://")
+    ada = memory.user("ada")
+    ada.remember("Keeps bees")
+    packer = zlib.compressobj()
+    inflating = b"".join(packer.compress(bytes(2**20)) for _ in range(64)) + packer.flush()
+    memory._core.store.backend.commit(ada._space_store.partition, [Put("head!", inflating)], "spoilt")
+    tracemalloc.start()
+    try:
+        with pytest.raises(StoreDamaged, match="head"):
+            ada.memories()
+        assert tracemalloc.get_traced_memory()[1] < 32 * 2**20
+    finally:
+        tracemalloc.stop()

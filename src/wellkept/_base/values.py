@@ -15,6 +15,8 @@ MIB = 1024 * KIB
 
 _LARGEST_UNPACKED = 800
 """With its key and its version, a row of this size stays within a kilobyte."""
+_MAX_INFLATED = 8 * MIB
+"""Far more than any row that is packed. A damaged row could otherwise grow a thousandfold."""
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -46,7 +48,13 @@ def pack(value: object) -> bytes:
 
 
 def unpack(data: bytes) -> Any:
-    return loads(data if data.startswith(b"{") else zlib.decompress(data))
+    """Reverses `pack`. Raises `ValueError` or `zlib.error` if the row is damaged."""
+    if not data.startswith(b"{"):
+        decompressor = zlib.decompressobj()
+        data = decompressor.decompress(data, _MAX_INFLATED)
+        if not decompressor.eof:
+            raise ValueError
+    return loads(data)
 
 
 def plain(value: object) -> object:
