@@ -100,6 +100,22 @@ def test_the_default_model_is_given_longer_to_load(open_memory, embedder):
     assert texts(ada.recall("bike"))[0] == BICYCLE
 
 
+def test_a_recall_does_not_wait_out_a_slow_built_in_models_batch(open_memory, embedder, monkeypatch):
+    monkeypatch.setattr(OnnxEmbedder, "name", "slow")
+    for method in ("__call__", "embed_queries"):
+        monkeypatch.setattr(OnnxEmbedder, method, lambda _, batch: embedder(batch))
+    embedder.when = lambda batch: len(batch) > 20
+    ada = open_memory("memory://", embedder=OnnxEmbedder()).user("ada")
+    ada.chat("c").append([said(f"Filler {number}", role="assistant") for number in range(30)])
+    ada.remember(BICYCLE)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            assert texts(pool.submit(ada.recall, "bicycle").result(10)) == [BICYCLE]
+        finally:
+            embedder.released.set()
+    assert len(embedder.stuck) == 1
+
+
 def test_an_embedder_too_slow_for_a_whole_batch_gets_smaller_ones(ada, embedder, monkeypatch):
     monkeypatch.setattr(embedding, "_FIRST_PAUSE_SECONDS", 0)
     embedder.when = lambda batch: len(batch) > 20

@@ -59,6 +59,8 @@ _SIGNATURE_NOISE = 0.06
 _SLOW_FAILURE_SECONDS, _MAX_BACKOFF_SECONDS = 0.2, 300
 _BACKOFF_PER_SECOND_LOST = 20
 _LARGEST_BATCH = 1024
+_MAX_UNWATCHED_TEXTS = 4
+"""A built-in model that has loaded cannot hang, so a call with this few texts needs no thread to watch it."""
 _SHORT_PASSAGE = 100
 """Characters. A single sentence has too few content words to carry its meaning."""
 
@@ -223,9 +225,8 @@ class Vectoriser:
         started = time.monotonic()
         try:
             work = partial(self._vectors, embedder, texts)
-            # A built-in model that has loaded only computes. It cannot hang, so it needs no thread to watch it.
-            is_bounded = self._block_store is not None and type(self._embedder) is OnnxEmbedder
-            vectors = work() if is_bounded else self._breaker.call(work, _time_limit())
+            is_quick = type(self._embedder) is OnnxEmbedder and len(texts) <= _MAX_UNWATCHED_TEXTS
+            vectors = work() if is_quick and self._block_store else self._breaker.call(work, _time_limit())
         except Overdue:
             if len(texts) > 1:
                 self._batch_size = max(len(texts) // 4, 1)
