@@ -29,6 +29,8 @@ KEYS_ADDRESS, KEYS_PREFIX = Address("", "store", "keys"), key("key")
 _STORE_PARTITIONS = {each.partition for each in (KEYS_ADDRESS, record_types.ADDRESS, IDENTITY_ADDRESS)}
 """These are filed under the default tenant but belong to the whole store, so erasing a tenant skips them."""
 _KEYS_A_WRITE = 90
+_VIRTUAL_SUFFIX = "0000"
+"""Ends the id of every virtual entry. Finding one reads all the space's chats, which other unknown ids are spared."""
 
 
 @immutable
@@ -43,7 +45,7 @@ class _VirtualEntry:
 
     @property
     def id(self) -> str:
-        return derived_id(self.type, self.chat, self.text)
+        return derived_id(self.type, self.chat, self.text)[: -len(_VIRTUAL_SUFFIX)] + _VIRTUAL_SUFFIX
 
     def to_entry(self) -> Entry:
         body = {"text": self.text} if self.type == SUMMARY else self.text
@@ -108,7 +110,7 @@ def store_profile_items(core: Core, space_store: SpaceStore, ids: Sequence[str])
 def _delete(tx: Transaction, ids: Sequence[str]) -> list[Entry]:
     """Deletes whatever has these ids. Returns the virtual entries among it, which `tx` does not list."""
     entries = tx.find(ids, expired=True)
-    others = set(ids) - {each.id for each in entries}
+    others = {each for each in ids if each.endswith(_VIRTUAL_SUFFIX)} - {each.id for each in entries}
     virtual = [each for each in _virtual_entries(tx) if each.id in others] if others else []
     withholding.withhold(tx, entries)
     entries = tx.find((each.id for each in entries), expired=True) if tx.revised or tx.removed else entries
