@@ -58,7 +58,7 @@ def examples(dataset: str, number: int, history: History, embedder: Embedder) ->
 
 
 def _indexed(history: History, embedder: Embedder, vectoriser: Vectoriser) -> Index:
-    space_store = Store(MemoryBackend(), lambda: datetime.now(UTC), []).space_store(
+    space_store = Store(MemoryBackend(), lambda: datetime.now(UTC), lambda tx: None).space_store(
         Address("", "user", "user")
     )
     stored_entries = [

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.talk import user
 from wellkept import InvalidInput, Memory, StoreError
-from wellkept._engine import store
+from wellkept._engine import format
 
 AWKWARD_IDS = st.text(alphabet='ab:#/%_*!"\\, \x00\ud800é', min_size=1, max_size=4).filter(str.strip)
 
@@ -62,7 +62,7 @@ def test_reading_creates_no_user(memory, ada):
 
 def test_a_store_of_a_newer_format_is_refused(shared_url, open_memory, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(store, "FORMAT", store.FORMAT + 1)
+        future.setattr(format, "FORMAT", format.FORMAT + 1)
         open_memory(shared_url)
     with pytest.raises(StoreError, match="Upgrade wellkept"):
         open_memory(shared_url)

@@ -11,6 +11,7 @@ import pytest
 from tests.search.toys import Toy, said, texts
 from tests.servers.programs import wait_for
 from wellkept import AsyncMemory, OnnxEmbedder
+from wellkept._base import circuit_breaker
 from wellkept._search import embedding
 from wellkept._search.embedding import EmbedderHealth
 from wellkept._search.searcher import Searcher
@@ -117,7 +118,7 @@ def test_a_recall_does_not_wait_out_a_slow_built_in_models_batch(open_memory, em
 
 
 def test_an_embedder_too_slow_for_a_whole_batch_gets_smaller_ones(ada, embedder, monkeypatch):
-    monkeypatch.setattr(embedding, "_FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(circuit_breaker, "_FIRST_PAUSE_SECONDS", 0)
     embedder.when = lambda batch: len(batch) > 20
     ada.chat("c").append([said(f"Filler {number}") for number in range(30)])
     wait_for(lambda: ada.flush() or not ada.stats().pending["index"])
@@ -126,13 +127,13 @@ def test_an_embedder_too_slow_for_a_whole_batch_gets_smaller_ones(ada, embedder,
 
 def test_abandoned_calls_are_bounded_in_number(embedder, monkeypatch):
     monkeypatch.setattr(embedding, "RECALL_SECONDS", 0.001)
-    monkeypatch.setattr(embedding, "_FIRST_PAUSE_SECONDS", 0)
-    monkeypatch.setattr(embedding, "_LONGEST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(circuit_breaker, "_FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(circuit_breaker, "_LONGEST_PAUSE_SECONDS", 0)
     searcher = Searcher(embedder)
-    for _ in range(2 * embedding.MAX_THREADS):
+    for _ in range(2 * circuit_breaker.MAX_THREADS):
         searcher.probe_embedder()
-    wait_for(lambda: len(embedder.stuck) >= embedding.MAX_THREADS)
-    assert len(embedder.stuck) == embedding.MAX_THREADS
+    wait_for(lambda: len(embedder.stuck) >= circuit_breaker.MAX_THREADS)
+    assert len(embedder.stuck) == circuit_breaker.MAX_THREADS
 
 
 def test_async_recalls_leave_the_applications_executor_alone(embedder):
@@ -147,7 +148,7 @@ def test_async_recalls_leave_the_applications_executor_alone(embedder):
             return await asyncio.gather(*(memory.user("ada").recall("bicycle") for _ in range(40)))
 
     assert [texts(hits) for hits in asyncio.run(main())] == [[BICYCLE]] * 40
-    assert len(embedder.stuck) <= embedding.MAX_CONCURRENT_CALLS
+    assert len(embedder.stuck) <= circuit_breaker.MAX_CONCURRENT_CALLS
 
 
 def test_the_embedder_sees_an_async_callers_context_variables():

@@ -23,10 +23,11 @@ from wellkept._base.errors import InvalidInput, NotFound, StoreDamaged, StoreErr
 from wellkept._base.values import MIB
 from wellkept._engine.address import Address, Damage, SpaceWalk, damaged_row
 from wellkept._engine.directory import address_in, has_head, shards
+from wellkept._engine.format import COPYING_KEY, FORMAT_KEY, PARTITION, format_row
 from wellkept._engine.head import HEAD_KEY, Head, new_token
 from wellkept._engine.journal import is_current, wait_for
 from wellkept._engine.rows import scan_rows
-from wellkept._engine.store import BUSY, COPYING_KEY, FORMAT_KEY, LISTED, PARTITION, format_row
+from wellkept._engine.store import BUSY, LISTED
 from wellkept._engine.writer import Proposal, SpaceWriter
 from wellkept.storage.keys import after, key
 from wellkept.storage.port import (
@@ -156,7 +157,7 @@ class Capture:
 
     def read(self, backend: Backend, partition: str, head: Head) -> None:
         """Fills the capture. Raises `Conflict` early if it notices a later transaction, but the caller must
-        frozen check for one.
+        still check for one.
         """
         # A published stage is part of the space. It is copied as it is, and the next use of the space applies it.
         stage = head.stage if head.stage == "published" else None

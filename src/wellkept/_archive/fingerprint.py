@@ -13,10 +13,11 @@ from wellkept._base.errors import StoreDamaged
 from wellkept._base.values import dumps
 from wellkept._engine.address import IDENTITY_ADDRESS, MALFORMED, Address
 from wellkept._engine.directory import address_in, shards
+from wellkept._engine.format import PARTITION
 from wellkept._engine.head import HEAD_KEY, Head, new_token
 from wellkept._engine.rows import scan_rows
 from wellkept._engine.snapshot import ENTRIES, Snapshot, parse
-from wellkept._engine.store import LISTED, PARTITION
+from wellkept._engine.store import LISTED
 from wellkept._memory.chats import all_headers
 from wellkept.storage.keys import after, key
 from wellkept.storage.port import Backend, Put

@@ -5,11 +5,14 @@ version is current. This process's own commits are applied to the cache. Any oth
 """
 
 import threading
+import time
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
+from wellkept._base import forks
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.head import Head
 from wellkept.storage.port import Delete, Page, Put, Row, RowReader
@@ -20,6 +23,9 @@ _ROW_OVERHEAD = 200
 _MAX_RANGES, _MAX_RANGE_BYTES = 16, 48 * 1024
 _MAX_ENTRIES, _MAX_ENTRY_BYTES = 1024, 20 * 1024 * 1024
 """The bytes are counted as stored. They leave room for one message of the largest size."""
+_MAX_WARM_SPACES, _WARM_SECONDS = 128, 600
+_SPACES_WITH_PARSED_ENTRIES = 8
+"""Parsed entries take several times the memory of rows, so fewer spaces keep them."""
 
 
 @dataclass(slots=True)
@@ -150,6 +156,41 @@ class RowCache:
 
 def _size(row: Row | None) -> int:
     return _ROW_OVERHEAD + (len(row.value) if row else 0)
+
+
+class WarmSpaces:
+    """Limits how many of a store's spaces have rows cached, and for how long.
+
+    It holds each cache's owner, so that the cache lasts from one of the caller's handles to the next.
+    """
+
+    def __init__(self) -> None:
+        self.after_fork()
+        forks.watch(self)
+
+    def after_fork(self) -> None:
+        """Starts empty, as each space starts a new cache."""
+        self._lock = threading.Lock()
+        self._used: OrderedDict[RowCache, tuple[float, object]] = OrderedDict()
+        """When each cache was last used, and its owner."""
+
+    def touch(self, cache: RowCache, owner: object) -> None:
+        """Notes a use, and empties the caches that have gone unused for too long, or are too many."""
+        now = time.monotonic()
+        with self._lock:
+            self._used[cache] = now, owner
+            self._used.move_to_end(cache)
+            if older := next(islice(reversed(self._used), _SPACES_WITH_PARSED_ENTRIES, None), None):
+                older.drop_entries()
+            while (
+                len(self._used) > _MAX_WARM_SPACES or next(iter(self._used.values()))[0] < now - _WARM_SECONDS
+            ):
+                self._used.popitem(last=False)[0].reset(None)
+
+    def clear(self) -> None:
+        with self._lock:
+            while self._used:
+                self._used.popitem()[0].reset(None)
 
 
 class CachingReader:

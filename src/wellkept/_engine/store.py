@@ -3,47 +3,39 @@
 import logging
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from datetime import datetime
-from itertools import islice
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from wellkept._base import forks
 from wellkept._base.errors import StoreDamaged, StoreError
 from wellkept._base.immutable import immutable
-from wellkept._base.values import dumps
 from wellkept._engine.address import Address, OnDamage, naming_space, warn
-from wellkept._engine.cache import RowCache
+from wellkept._engine.cache import RowCache, WarmSpaces
 from wellkept._engine.directory import SpaceDirectory
+from wellkept._engine.format import FORMAT as FORMAT
+from wellkept._engine.format import StoreFormat
+from wellkept._engine.format import format_row as format_row
 from wellkept._engine.head import HEAD_KEY, Head, new_token
 from wellkept._engine.journal import Changes
 from wellkept._engine.rows import PAGE_ROWS, batched, scan_rows
-from wellkept._engine.snapshot import Snapshot, parse
+from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.transaction import Transaction
 from wellkept._engine.writer import Proposal, SpaceWriter
 from wellkept.storage.keys import after, key
-from wellkept.storage.port import MAX_COMMIT_ROWS, Backend, Check, Conflict, Delete, Expect, Put, Row, Write
+from wellkept.storage.port import MAX_COMMIT_ROWS, Backend, Check, Conflict, Delete, Expect, Put, Write
 from wellkept.storage.recovery import deleting, salvage
 
 log = logging.getLogger("wellkept")
 
 T = TypeVar("T")
 
-Rule = Callable[[Transaction], None]
-"""Runs at the end of each transaction that removes or revises entries, to keep other rows consistent with them."""
-
-FORMAT = 2
-PARTITION, FORMAT_KEY, COPYING_KEY = "store", key("format"), key("copying")
 LISTED, BUSY = "spaces", "busy"
 
-_MAX_WARM_SPACES, _WARM_SECONDS = 128, 600
-_SPACES_WITH_PARSED_ENTRIES = 8
-"""Parsed entries take several times the memory of rows, so fewer spaces keep them."""
 _warm: ContextVar[tuple[object, Head | None]] = ContextVar("warm", default=(None, None))
 """The space whose `warm` block is running, and the head at which that began."""
 
@@ -54,11 +46,12 @@ class SharedResources:
 
     backend: Backend
     clock: Callable[[], datetime]
-    rules: Sequence[Rule]
+    before_commit: Callable[[Transaction], None]
+    """Runs at the end of each transaction, to keep other rows consistent with the entries that it changed."""
     listed: SpaceDirectory
     busy: SpaceDirectory
-    before_write: Callable[[], None]
-    warm_spaces: "_WarmSpaces"
+    format: StoreFormat
+    warm_spaces: WarmSpaces
 
 
 class SpaceStore:
@@ -69,7 +62,7 @@ class SpaceStore:
         self.partition = address.partition
         self._shared = shared
         self._backend = shared.backend
-        self._writer = SpaceWriter(shared.backend, self.partition, shared.before_write)
+        self._writer = SpaceWriter(shared.backend, self.partition, shared.format.upgrade)
 
     def after_fork(self) -> None:
         self._writer.after_fork()
@@ -93,7 +86,7 @@ class SpaceStore:
 
     @contextmanager
     def warm(self, head: Head | None = None) -> Iterator[None]:
-        """Within this block the head is not read again, and rows come from this process's cache of them.
+        """Within this block `read` does not read the head again, and its rows come from this process's cache of them.
 
         So it sees all that `head` shows, which by default is the current one, and this process's later commits. It
         may miss what others write meanwhile. Code that looks for damage, or waits for another process, must not use it.
@@ -104,25 +97,23 @@ class SpaceStore:
         finally:
             _warm.reset(token)
 
-    def drop_parsed_entries(self) -> None:
-        self._writer.rows.drop_entries()
-
     def cool(self) -> None:
         """Empties the cache of rows."""
         self._writer.rows.reset(None)
 
-    def write(self, decide: Callable[[Transaction], T], *, warm: bool = False) -> T:
+    def write(self, decide: Callable[[Transaction], T], *, cached: bool = True) -> T:
         """Runs `decide` in a transaction, commits it durably and exactly once, and returns its result.
 
         `decide` runs again if another writer commits first, so it must have no effects outside the transaction.
-        With `warm`, or within that method's block, it reads cached rows. That is safe, as the commit checks the head.
+        It reads cached rows, which is safe as the commit checks the head. Pass `cached=False` where it looks for
+        damage, or reads so much that it would only crowd the cache.
         """
         joined = False
 
         def propose(head: Head) -> Proposal[T]:
             nonlocal joined
             attempt.close()
-            proposal = self._propose(head, decide, attempt, warm=warm or self._warm_head() is not None)
+            proposal = self._propose(head, decide, attempt, cached=cached)
             to = proposal.head
             joined = to is not None and (not head.listed or (to.busy and not head.busy))
             return proposal
@@ -219,7 +210,7 @@ class SpaceStore:
     def _cache_at(self, head: Head) -> RowCache | None:
         if head.stage or head.version is Expect.ABSENT:
             return None
-        self._shared.warm_spaces.touch(self)
+        self._shared.warm_spaces.touch(self._writer.rows, self)
         if self._writer.rows.version != head.version:
             self._writer.rows.reset(head.version)
         return self._writer.rows
@@ -261,14 +252,14 @@ class SpaceStore:
                 damaged.advance(self._backend, self.partition, blank, [])
 
     def _propose(
-        self, head: Head, decide: Callable[[Transaction], T], attempt: ExitStack, *, warm: bool
+        self, head: Head, decide: Callable[[Transaction], T], attempt: ExitStack, *, cached: bool
     ) -> Proposal[T]:
         """Runs one attempt at a transaction. Contexts entered on `attempt` stay open while the proposal is
         committed.
         """
         self._refuse_if_lost(head)
         tx = Transaction(
-            self._backend, self.partition, head, self.now(), self._cache_at(head) if warm else None
+            self._backend, self.partition, head, self.now(), self._cache_at(head) if cached else None
         )
         try:
             result = self._decide(tx, decide)
@@ -293,8 +284,7 @@ class SpaceStore:
 
     def _decide(self, tx: Transaction, decide: Callable[[Transaction], T]) -> T:
         result = decide(tx)
-        for rule in self._shared.rules:
-            rule(tx)
+        self._shared.before_commit(tx)
         return result
 
     def _leave_directory(
@@ -309,47 +299,19 @@ class SpaceStore:
         return True
 
 
-class _WarmSpaces:
-    """The spaces that may have rows cached. Holding them here keeps their caches between one handle and the next."""
-
-    def __init__(self) -> None:
-        self._used_at: OrderedDict[SpaceStore, float] = OrderedDict()
-        self.after_fork()
-        forks.watch(self)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()
-
-    def touch(self, space_store: SpaceStore) -> None:
-        """Notes a use, and empties the caches of the spaces that have gone unused for too long, or are too many."""
-        now = time.monotonic()
-        with self._lock:
-            self._used_at[space_store] = now
-            self._used_at.move_to_end(space_store)
-            if older := next(islice(reversed(self._used_at), _SPACES_WITH_PARSED_ENTRIES, None), None):
-                older.drop_parsed_entries()
-            while (
-                len(self._used_at) > _MAX_WARM_SPACES
-                or next(iter(self._used_at.values())) < now - _WARM_SECONDS
-            ):
-                self._used_at.popitem(last=False)[0].cool()
-
-    def clear(self) -> None:
-        with self._lock:
-            while self._used_at:
-                self._used_at.popitem()[0].cool()
-
-
 class Store:
     """An open backend: it lists the spaces, hands out a `SpaceStore` for each, and checks the stored format."""
 
-    def __init__(self, backend: Backend, clock: Callable[[], datetime], rules: Sequence[Rule]) -> None:
+    def __init__(
+        self, backend: Backend, clock: Callable[[], datetime], before_commit: Callable[[Transaction], None]
+    ) -> None:
         self.backend = backend
         listed = SpaceDirectory(backend, LISTED)
+        busy = SpaceDirectory(backend, BUSY, listed)
+        self._format = StoreFormat(backend)
         self._shared = SharedResources(
-            backend, clock, rules, listed, SpaceDirectory(backend, BUSY, listed), self._upgrade, _WarmSpaces()
+            backend, clock, before_commit, listed, busy, self._format, WarmSpaces()
         )
-        self._has_older_format = False
         self._space_stores: WeakValueDictionary[Address, SpaceStore] = WeakValueDictionary()
         self._lock = threading.Lock()
         self._scrub_pending = False
@@ -362,23 +324,7 @@ class Store:
             space_store.after_fork()
 
     def check_format(self) -> None:
-        """Marks a new store with this release's format, and refuses a store with a newer one."""
-        while not (row := format_row(self.backend)):
-            # A full store that has lost this row must still open, or nothing could be deleted from it.
-            with suppress(Conflict), deleting():
-                self.backend.commit(PARTITION, [Put(FORMAT_KEY, dumps(FORMAT), Expect.ABSENT)], new_token())
-        self._has_older_format = parse(row.value) < FORMAT
-
-    def _upgrade(self) -> None:
-        """Raises an older store's format number before the first write, since an older release might misread
-        that write.
-
-        Every row of an older format is a valid row of this one, so nothing is rewritten.
-        """
-        while self._has_older_format and (row := format_row(self.backend)) and parse(row.value) < FORMAT:
-            with suppress(Conflict):
-                self.backend.commit(PARTITION, [Put(FORMAT_KEY, dumps(FORMAT), row.version)], new_token())
-        self._has_older_format = False
+        self._format.check()
 
     def space_store(self, address: Address) -> SpaceStore:
         """The `SpaceStore` for an address. It is reused while in use, so that threads share its lock and cached
@@ -427,9 +373,8 @@ class Store:
 
     def scrub(self) -> None:
         """Makes deleted bytes unreadable. If a reader is in the way, warns and leaves it to `finish_scrub`."""
-        self._scrub_pending = done = (
-            False  # Cleared first, so that a deletion made meanwhile can set it again.
-        )
+        # Cleared first, so that a deletion made meanwhile can set it again.
+        self._scrub_pending = done = False
         try:
             done = self.backend.scrub()
         finally:
@@ -457,36 +402,3 @@ class Store:
         finally:
             self._shared.warm_spaces.clear()
             self.backend.close()
-
-
-def own_rows(backend: Backend, names: Sequence[str]) -> dict[str, Row]:
-    """Reads rows about the store itself. Any that Redis has evicted count as absent, so callers write them
-    again.
-    """
-    try:
-        return backend.get(PARTITION, names)
-    except StoreDamaged:
-        salvage(backend, PARTITION)
-    lost = [
-        Delete(row.key, row.version) for row in scan_rows(backend, PARTITION, "", after("")) if not row.value
-    ]
-    if lost:
-        with suppress(Conflict):
-            backend.commit(PARTITION, lost, new_token())
-    return backend.get(PARTITION, names)
-
-
-def format_row(backend: Backend) -> Row | None:
-    """The row that holds the store's format, or None for a new store. Refuses a newer format or an unfinished
-    copy.
-    """
-    rows = own_rows(backend, [FORMAT_KEY, COPYING_KEY])
-    if COPYING_KEY in rows:
-        raise StoreError("The store is an unfinished copy. Run the same wellkept copy again to finish it.")
-    row = rows.get(FORMAT_KEY)
-    found = parse(row.value) if row else FORMAT
-    if type(found) is not int:
-        raise StoreDamaged("The row that gives the store's format is damaged. Restore a backup.")
-    if found > FORMAT:
-        raise StoreError(f"The store has format {found}, and this wellkept reads {FORMAT}. Upgrade wellkept.")
-    return row

@@ -120,7 +120,7 @@ class Core:
     def __init__(self, backend: Backend, options: MemoryOptions) -> None:
         self.options = options
         self.count_tokens = options.count_tokens
-        self.store = Store(backend, self.now, [_before_commit])
+        self.store = Store(backend, self.now, _before_commit)
         self.searcher = Searcher(options.embedder, cache_bytes=options.cache_bytes)
         self.profile_job = ProfileJob(options.embedder, self.searcher.vectoriser)
         self.reranking = Reranking(options.reranker)
@@ -160,7 +160,7 @@ class Core:
             purpose: Whether this is a change, a deletion or a restore. See `Purpose`.
         """
         with deleting() if purpose == "delete" else nullcontext():
-            result, tx = space_store.write(lambda tx: (decide(tx), tx), warm=purpose == "change")
+            result, tx = space_store.write(lambda tx: (decide(tx), tx), cached=purpose == "change")
             messages = [each for each in tx.added if each.type == "message"]
             if purpose != "restore":
                 self.scheduler.wake(space_store)

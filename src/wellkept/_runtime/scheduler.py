@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary, WeakSet
 from wellkept._base.errors import StoreError
 from wellkept._base.values import dumps, loads
 from wellkept._engine.address import MALFORMED, SpaceWalk
+from wellkept._engine.format import PARTITION, own_rows
 from wellkept._engine.head import Head, new_token
 from wellkept._engine.snapshot import Snapshot
-from wellkept._engine.store import PARTITION, SpaceStore, Store, own_rows
+from wellkept._engine.store import SpaceStore, Store
 from wellkept._engine.transaction import Transaction
 from wellkept._runtime.workers import STOP_SECONDS, Step, WorkerPool
 from wellkept.storage.keys import key

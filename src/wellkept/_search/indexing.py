@@ -51,8 +51,8 @@ _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 5, 24 * 3600
 _ROUNDS_ON_DEMAND = 12
 """Until this many rounds have failed, `flush` starts a round without waiting for it to be due."""
 _BLOCKS_PER_STEP, _PASSAGES_PER_STEP, _VECTORS_PER_STEP = 64, 64, 256
-_ONCE_THE_LIMIT = 16
-"""Earlier versions embedded only this many passages, so an entry with exactly this many vectors may lack some."""
+_FORMAT_1_MAX_PASSAGES = 16
+"""Stores of format 1 have vectors for only this many passages, so an entry with exactly this many may lack some."""
 
 
 @immutable
@@ -243,7 +243,7 @@ def _next_lacking(snapshot: Snapshot, block_store: BlockStore, after: int) -> tu
     for entry in (entry for block in islice(blocks, _BLOCKS_PER_STEP) for entry in block.split()):
         after = entry.first
         gaps = _gaps(entry, block_store)
-        if gaps or len(entry.columns[0]) == _ONCE_THE_LIMIT * block_store.dimensions:
+        if gaps or len(entry.columns[0]) == _FORMAT_1_MAX_PASSAGES * block_store.dimensions:
             lacking[entry.first] = entry
             room -= len(gaps) or 1
             if room <= 0:
@@ -310,7 +310,7 @@ def repair_index(backend: Backend, space_store: SpaceStore) -> None:
 
     Lost vectors become zeros, which `retry` fills in. It is safe to interrupt and to repeat.
     """
-    space_store.write(partial(_keep_intact_vectors, backend, space_store.partition))
+    space_store.write(partial(_keep_intact_vectors, backend, space_store.partition), cached=False)
     snapshot = space_store.read()
     if not _vector_block_stores(snapshot):
         return
@@ -325,7 +325,7 @@ def repair_index(backend: Backend, space_store: SpaceStore) -> None:
             tx.state.pop(RETRIES, None)
             tx.state[REBUILT], tx.leaves_work = tx.head.number, True
 
-    space_store.write(decide)
+    space_store.write(decide, cached=False)
 
 
 def _keep_intact_vectors(backend: Backend, partition: str, tx: Transaction) -> None:

@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from wellkept._base import forks
+from wellkept._base.circuit_breaker import CircuitBreaker
 from wellkept._base.errors import EmbedderError, StoreError
 from wellkept._base.values import MIB
 from wellkept._engine.head import Head
@@ -307,7 +308,7 @@ class Reranking:
     def __init__(self, reranker: Reranker | None) -> None:
         self._reranker = reranker
         self._warned = False
-        self._breaker = embedding.CircuitBreaker("reranker")
+        self._breaker = CircuitBreaker("reranker")
         self._loading = isinstance(reranker, OnnxReranker)
 
     def search(self, find: Callable[[Query], list[Hit]], query: Query) -> list[Hit]:
