@@ -140,6 +140,16 @@ def test_popping_forgets_and_clearing_clears(ada):
     assert (ada.recall("bees"), asyncio.run(session.pop_item())) == ([], None)
 
 
+@pytest.mark.parametrize("flushed", [False, True])
+def test_popping_a_change_of_mind_has_one_result_however_far_the_background_work_is(open_memory, flushed):
+    ada = open_memory("memory://").user("ada")
+    ada.chat("monday").append([user("I live in Berlin."), user("I moved to Lisbon.")])
+    if flushed:
+        ada.flush()
+    asyncio.run(WellkeptSession(ada.chat("monday")).pop_item())
+    assert ada.profile() == []
+
+
 def test_popping_from_a_fork_leaves_the_original_whole(ada):
     [id] = ada.chat("monday").append(user("Hello"))
     fork = ada.chat("monday").fork(id, "again")

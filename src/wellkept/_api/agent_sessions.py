@@ -4,7 +4,6 @@ The agent builds its own prompts, and whatever a hook adds stays in them until a
 what it has given, and gives nothing twice.
 """
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -170,10 +169,7 @@ class AgentSession:
 
     def catch_up(self, seconds: float) -> None:
         """Does pending work that needs no language model, such as indexing, for about this long."""
-        deadline = time.monotonic() + seconds
-        for job in reversed(self._core.scheduler._jobs):  # The index first: the next prompt needs it.
-            while not job.asks_model and job.step(self._space_store) == 0 and time.monotonic() < deadline:
-                pass
+        self._core.scheduler.work_for(self._space_store, seconds)
 
     def _add_opening(self, injection: "_Injection", snapshot: Snapshot) -> None:
         injection.add(_PROFILE, self._profile(), _PROFILE_BYTES)

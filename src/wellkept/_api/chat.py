@@ -309,14 +309,14 @@ class Chat(Scope):
         Its messages, summary and records are deleted, and so are facts that came only from it. A message that a
         fork shares stays in the fork. Its settings are deleted too, so its id no longer names a private chat.
         """
-        return self._core.delete(self._space_store, self._log.clear)
+        return self._core.delete(self._space_store, self._log.clear).removed
 
     def end(self) -> Removed:
         """Permanently deletes everything that has `Retention.session()` in this chat, and returns the counts.
 
         Call it when the session ends. Anything with another retention stays.
         """
-        return self._core.delete(self._space_store, self._log.end)
+        return self._core.delete(self._space_store, self._log.end).removed
 
     def __repr__(self) -> str:
         return f"<Chat {self.id!r}>"

@@ -240,10 +240,7 @@ class Space(Scope):
         }
         changes = {name: value for name, value in given.items() if value is not None}
         wanted = checked_id(id, "memory's id")
-        forgetting.store_profile_items(self._core, self._space_store, [wanted])
-        self._core.write(
-            self._space_store, lambda tx: withholding.correct(tx, wanted, changes), purpose="delete"
-        )
+        self._core.delete(self._space_store, lambda tx: withholding.correct(tx, wanted, changes), [wanted])
 
     def profile(self, *, where: JSONObject | None = None) -> list[ProfileItem]:
         """Lists the person's standing instructions, preferences and lasting facts, the most important first.

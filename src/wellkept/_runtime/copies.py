@@ -20,7 +20,7 @@ from wellkept._base.errors import InvalidInput, StoreDamaged
 from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import loads, to_bytes
 from wellkept._engine.address import Address
-from wellkept._engine.entry import KeepCondition, Removed, StoredEntry
+from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot, parse
 from wellkept._engine.store import SpaceStore, Store
 from wellkept._engine.transaction import Transaction
@@ -32,8 +32,8 @@ from wellkept.storage.keys import key
 
 logger = logging.getLogger("wellkept")
 
-DeleteCall = Callable[[SpaceStore, Callable[[Transaction], object]], Removed]
-"""Commits a deletion through `Core.write`."""
+DeleteCall = Callable[[SpaceStore, Callable[[Transaction], object]], object]
+"""Commits a deletion through `Core.delete`."""
 
 _REMEMBERED = lazy_regex(r"Remembered with id ([0-9a-f]{20})\.")
 _NOTE_TOOL = lazy_regex(r"(?:^|[_.-])(read|write|edit)_note$")

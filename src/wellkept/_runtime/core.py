@@ -124,7 +124,9 @@ class Core:
         self.searcher = Searcher(options.embedder, cache_bytes=options.cache_bytes)
         self.profile_job = ProfileJob(options.embedder, self.searcher.vectoriser)
         self.reranking = Reranking(options.reranker)
-        self.retention_job = RetentionJob(self.store, options.long_term, self.delete)
+        self.retention_job = RetentionJob(
+            self.store, options.long_term, lambda space, decide: self.delete(space, decide).removed
+        )
         self.hooks = Hooks(background=options.background)
         self.summary_job = SummaryJob(options.model, options.count_tokens, self.hooks.emit)
         self.scheduler = Scheduler(self._jobs(), self.store, background=options.background)
@@ -215,13 +217,25 @@ class Core:
         finally:
             self.store.close()
 
-    def delete(self, space_store: SpaceStore, decide: Callable[[Transaction], object]) -> Removed:
-        """`write` for a deletion that may take any messages.
+    def delete(
+        self, space_store: SpaceStore, decide: Callable[[Transaction], T], ids: Sequence[str] | None = None
+    ) -> Written[T]:
+        """`write` for a deletion or a correction that may touch messages or the profile's items.
 
-        The profile reads them first. Otherwise a statement that one of them replaced would become current again.
+        The profile stores what it has yet to first. Otherwise an item that readers already see would not be found,
+        and a statement that a deleted message replaced would become current again. A caller that knows the `ids` it
+        will touch passes them, which skips that work if they have nothing to do with the profile.
         """
-        self.profile_job.catch_up(space_store)
-        return self.write(space_store, decide, purpose="delete").removed
+        job = self.profile_job
+        if ids is None:
+            job.catch_up(space_store)
+        elif job.pending(snapshot := space_store.read()):
+            items, named = job.read(space_store, snapshot).entries.values(), set(ids)
+            if any(each.id in named and not each.seq for each in items):
+                job.store_all(space_store)  # If this failed quietly, the item would not be found.
+            elif any(each.id in named or not named.isdisjoint(each.sources) for each in items):
+                job.catch_up(space_store)
+        return self.write(space_store, decide, purpose="delete")
 
     def _wipe(self, space_store: SpaceStore, tx: Transaction) -> None:
         """Removes deleted text from this process's cache, the store's files, and the chats that quote it.

@@ -81,8 +81,7 @@ def mentions(snapshot: Snapshot, subject: Subject) -> list[Entry]:
 
 def forget(core: Core, space_store: SpaceStore, ids: Sequence[str]) -> Removed:
     """Deletes whatever has these ids, and everything that was derived from it."""
-    store_profile_items(core, space_store, ids)
-    written = core.write(space_store, lambda tx: _delete(tx, ids), purpose="delete")
+    written = core.delete(space_store, lambda tx: _delete(tx, ids), ids)
     virtual, removed = written.result, written.removed
     titles, summaries = ({each.chat for each in virtual if each.type == type} for type in ("title", SUMMARY))
     named = set(ids)
@@ -90,21 +89,6 @@ def forget(core: Core, space_store: SpaceStore, ids: Sequence[str]) -> Removed:
     return replace(
         removed, titles=len(titles), summaries=max(removed.summaries, len(summaries)), statements=statements
     )
-
-
-def store_profile_items(core: Core, space_store: SpaceStore, ids: Sequence[str]) -> None:
-    """Brings the stored profile up to date if a call is about to change it.
-
-    An item may be known to readers before it is stored, and so may a repeat of it or the item that replaces it.
-    """
-    snapshot = space_store.read()
-    if core.profile_job.pending(snapshot):
-        entries = core.profile_job.read(space_store, snapshot).entries.values()
-        named = set(ids)
-        if any(each.id in named and not each.seq for each in entries):
-            core.profile_job.store_all(space_store)  # If this failed quietly, the item would not be found.
-        elif any(each.id in named or not named.isdisjoint(each.sources) for each in entries):
-            core.profile_job.catch_up(space_store)
 
 
 def _delete(tx: Transaction, ids: Sequence[str]) -> list[Entry]:

@@ -99,7 +99,7 @@ class MessageWriter:
             tx.forget(self.log.release(tx, newest))
             return newest[0].body if newest else None
 
-        return self.core.write(self.space_store, decide, purpose="delete").result
+        return self.core.delete(self.space_store, decide).result
 
     def fork(self, original: ChatLog, last_id: str, *, before: bool) -> None:
         """Starts this chat with the messages of `original`, up to the one with `last_id` or just `before` it."""
@@ -135,7 +135,7 @@ class MessageWriter:
             for message in self.log.release(tx, hidden):
                 tx.remove(message)
 
-        return self.core.delete(self.space_store, decide)
+        return self.core.delete(self.space_store, decide).removed
 
     def stored_entry(self, message: JSONObject, at: datetime, metadata: JSONObject) -> StoredEntry:
         """The entry for a checked message, after the filter for secrets."""

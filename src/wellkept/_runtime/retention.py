@@ -1,6 +1,6 @@
 """The background job that keeps a space within its limits of time and size."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 from functools import partial
 from itertools import islice
@@ -30,7 +30,12 @@ class RetentionJob:
     asks_model = False
     delay = 1.0  # Every recall wakes this job, so it waits longer than others and saves more counts at once.
 
-    def __init__(self, store: Store, settings: LongTerm, delete: copies.DeleteCall) -> None:
+    def __init__(
+        self,
+        store: Store,
+        settings: LongTerm,
+        delete: Callable[[SpaceStore, Callable[[Transaction], object]], Removed],
+    ) -> None:
         self.access_counter = AccessCounter()
         self._store = store
         self._settings = settings

@@ -93,6 +93,13 @@ class Scheduler:
         else:
             self._idle_check.finish(space_store)
 
+    def work_for(self, space_store: SpaceStore, seconds: float) -> None:
+        """Runs the jobs that call no model for about this long, in the calling thread. Each gets at least one step."""
+        deadline = time.monotonic() + seconds
+        for job in reversed(self._jobs):  # The index first: the next prompt needs it.
+            while not job.asks_model and job.step(space_store) == 0 and time.monotonic() < deadline:
+                pass
+
     def _run_jobs(self, space_store: SpaceStore) -> None:
         head = space_store.read().head
         for job, pool in zip(self._jobs, self._pools, strict=True):
