@@ -259,6 +259,17 @@ def test_a_document_expires_whole_counted_from_its_last_change(open_memory, cloc
     assert (memory.sweep().notes, ada.notes.list()) == (2, [])
 
 
+def test_an_expired_documents_headings_are_not_listed_before_the_sweep(open_memory, clock):
+    ada = open_memory("memory://", retention="10d").user("ada")
+    import_file(ada, save("letter.md", "# Diagnosis\nAsthma.\n# Treatment\nAn inhaler."))
+    ada.notes.write("mine.md", "Mine")
+    clock.advance(days=11)
+    ada.chat("c").append(said("Hello"))
+    assert [each.path for each in ada.notes.list()] == ["mine.md"]
+    prompt = str(ada.chat("c").context(budget=1000, notes=True).messages)
+    assert "mine.md" in prompt and "Diagnosis" not in prompt
+
+
 def test_a_documents_pages_do_not_crowd_other_notes_out_of_a_prompts_index(bo):
     bo.notes.write("mine.md", "Mine")
     import_file(bo, save("a.pdf", pdf(*["Text"] * 60)))

@@ -99,6 +99,18 @@ def test_a_private_chats_documents_are_not_read(bo):
     assert bo.notes.list() == []
 
 
+@pytest.mark.parametrize("case", ["unread", "private", "notes deleted"])
+def test_a_subject_is_found_in_a_file_whose_text_is_in_no_note(bo, case):
+    broken = {"type": "input_file", "filename": "a.pdf", "file_data": LEASE[:400]}
+    [id, _] = bo.chat("monday", private=case == "private").append(
+        [attaching(broken, OPENAI), attaching(broken)]
+    )
+    if case != "unread":
+        bo.flush()
+        bo.notes.delete("attachments")
+    assert [each.id for each in bo.mentions("deposit")] == [id]
+
+
 def test_a_damaged_attachment_holds_up_no_other(bo, caplog):
     broken = [{"type": "input_file", "filename": "a.pdf", "file_data": data} for data in (LEASE[:400], "é")]
     bo.chat("monday").append([attaching(*broken), attaching(OPENAI)])

@@ -94,7 +94,7 @@ def notes(space: Space, prefix: str) -> Listing[NoteInfo]:
 
     def listing(mark: str, size: int) -> Iterator[tuple[str, NoteInfo]]:
         links = stored_notes.listed_after(snapshot, folder, paths.cleaned(mark, "list"), size)
-        return ((note.path, note) for note in map(stored_notes.info, links))
+        return ((note.path, note) for note in map(stored_notes.info, stored_notes.unexpired(snapshot, links)))
 
     return listing
 

@@ -46,7 +46,8 @@ class Notes(NoteTree):
         return f"<Notes of {self._space_store.address.kind} {self._space_store.address.name!r}>"
 
     def _list(self, prefix: str) -> Iterable[NoteInfo]:
-        return map(note_entries.info, note_entries.listed(self._space_store.read(), prefix))
+        snapshot = self._space_store.read()
+        return map(note_entries.info, note_entries.unexpired(snapshot, note_entries.listed(snapshot, prefix)))
 
     def _read(self, path: str) -> str:
         return note_entries.existing(self._space_store.read(), path, "read").text

@@ -12,7 +12,7 @@ from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.head import Head, new_token
 from wellkept._engine.journal import Changes
 from wellkept._engine.rows import DraftRows
-from wellkept._engine.snapshot import CONSOLIDATED, Snapshot, entry_key, id_key, use_key
+from wellkept._engine.snapshot import CONSOLIDATED, Link, Snapshot, entry_key, id_key, use_key
 from wellkept._messages import quotations
 from wellkept.storage.keys import key
 from wellkept.storage.port import Backend
@@ -222,9 +222,13 @@ def dependents(snapshot: Snapshot, of: Collection[str]) -> list[StoredEntry]:
     return snapshot.stored_entries(sorted(seqs), expired=True)
 
 
+def expired_links(snapshot: Snapshot) -> Iterator[Link]:
+    """A link to each entry that has expired and is not yet swept, earliest first."""
+    return snapshot.scan_links(_EXPIRIES, stop=key(ticks(snapshot.now) + 1))
+
+
 def expired_entries(snapshot: Snapshot) -> Iterator[StoredEntry]:
-    """The entries that have expired, earliest first."""
-    return snapshot.linked(snapshot.scan_links(_EXPIRIES, stop=key(ticks(snapshot.now) + 1)), expired=True)
+    return snapshot.linked(expired_links(snapshot), expired=True)
 
 
 def idempotency_row(idempotency_key: object, prefix: str = "") -> str | None:

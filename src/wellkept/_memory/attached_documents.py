@@ -9,13 +9,14 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
+from wellkept._base.errors import InvalidInput
 from wellkept._base.immutable import immutable
 from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.head import Head
 from wellkept._engine.snapshot import Snapshot
 from wellkept._engine.transaction import Transaction, dependents
 from wellkept._memory import notes
-from wellkept._memory.document_formats import format_of
+from wellkept._memory.document_formats import can_read_documents, format_of, read_document
 from wellkept._memory.documents import DocumentNote, path_name
 from wellkept._messages.message import Media, Part, ToolResultPart
 
@@ -35,11 +36,24 @@ class AttachedDocument:
 
 
 def documents_in(message: StoredEntry) -> list[AttachedDocument]:
-    """The attachments whose text is not part of the message's own. Those of a private message are never read."""
-    files = () if message.private else _files(message.message.parts)
+    """The attachments whose text is stored as notes. Those of a private message never are."""
+    return [] if message.private else _documents(message)
+
+
+def texts_without_notes(snapshot: Snapshot, message: StoredEntry) -> Iterator[str]:
+    """Reads a message's documents, unless their text is in notes. A file that cannot be read gives nothing."""
+    documents = _documents(message)
+    if documents and can_read_documents() and not notes_from(snapshot, [message]):
+        for each in documents:
+            with suppress(InvalidInput):
+                yield from (section.text for section in read_document(decoded(each.encoded), each.format))
+
+
+def _documents(message: StoredEntry) -> list[AttachedDocument]:
+    """The attachments whose text is not part of the message's own."""
     return [
         AttachedDocument(each.name, format, each.data)
-        for each in files
+        for each in _files(message.message.parts)
         if (format := format_of(each.name, decoded(each.data[:8]), each.media_type))
     ]
 

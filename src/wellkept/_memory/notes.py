@@ -14,7 +14,7 @@ from wellkept._engine.address import decoding
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.rows import PAGE_ROWS
 from wellkept._engine.snapshot import Link, Snapshot, parse
-from wellkept._engine.transaction import Transaction
+from wellkept._engine.transaction import Transaction, expired_links
 from wellkept._memory import paths
 from wellkept._memory.note_tree import BENEATH_A_NOTE, IS_A_FOLDER, TAKEN, NoteInfo
 from wellkept._memory.paths import InvalidNote, NoteNotFound
@@ -49,7 +49,13 @@ def at_paths(snapshot: Snapshot, paths: Iterable[str]) -> list[StoredEntry]:
 
 
 def newest(snapshot: Snapshot, limit: int) -> list[Link]:
-    return list(islice(snapshot.scan_links(_WRITTEN, reverse=True, page=limit), limit))
+    return list(islice(unexpired(snapshot, snapshot.scan_links(_WRITTEN, reverse=True, page=limit)), limit))
+
+
+def unexpired(snapshot: Snapshot, links: Iterable[Link]) -> Iterator[Link]:
+    """Leaves out the notes of expired documents. Their links stay until a sweep, and their paths quote headings."""
+    expired = {link.seq for link in expired_links(snapshot)}
+    return (link for link in links if link.seq not in expired)
 
 
 def count(snapshot: Snapshot) -> int:

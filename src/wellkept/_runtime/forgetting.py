@@ -18,6 +18,7 @@ from wellkept._engine.snapshot import Snapshot, parse
 from wellkept._engine.store import SpaceStore
 from wellkept._engine.transaction import Transaction
 from wellkept._memory import checkpoints, record_types, summary, withholding
+from wellkept._memory.attached_documents import texts_without_notes
 from wellkept._memory.chats import SUMMARY, TRIMMED, ChatLog, all_headers, attached_links
 from wellkept._memory.mentions import Subject
 from wellkept._runtime.core import Core
@@ -60,7 +61,8 @@ def mentions(snapshot: Snapshot, subject: Subject) -> list[Entry]:
     for each in snapshot.arrivals():
         if each.type in (SUMMARY, TRIMMED) or checkpoints.is_part_of_a_thread(each):
             continue
-        if subject.in_entry(each):
+        files = texts_without_notes(snapshot, each) if each.type == "message" else ()
+        if subject.in_entry(each) or any(map(subject.in_text, files)):
             found[each.id] = each.seq
             internal += [] if each.visible else [(each.seq, each.conditions)]
             # A note with a source is the text of an attached file, which its message still holds.
