@@ -25,5 +25,5 @@ def lazy_regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
     return cast("re.Pattern[AnyStr]", _LazyPattern(pattern, flags))
 
 
-SENTENCE_END = lazy_regex(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+SENTENCE_END = lazy_regex(r"(?<=[.!?؟।])\s+|(?<=[。！？])|\n")
 """Splits text into sentences and lines. It also splits after an abbreviation."""
