@@ -200,3 +200,16 @@ def test_of_several_creates_at_once_one_wins_and_the_rest_are_told(open_memory, 
 
     with ThreadPoolExecutor(4) as pool:
         assert [*filter(None, pool.map(create, "abcd"))] == [notes.read("a.md")]
+
+
+def test_it_saves_nothing_from_a_private_chat(ada):
+    tool = WellkeptMemoryTool(ada.notes)
+    create = {"command": "create", "path": "/memories/gift.md", "file_text": "A telescope."}
+    call = {
+        "role": "assistant",
+        "content": [{"type": "tool_use", "id": "a", "name": "memory", "input": create}],
+    }
+    ada.chat("secret", private=True).append([{"role": "user", "content": "Note the gift."}, call])
+    with pytest.raises(ToolError, match="This chat is private"):
+        tool.call(create)
+    assert "gift" not in tool.call({"command": "view", "path": "/memories"})

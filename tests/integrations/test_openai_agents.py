@@ -64,6 +64,13 @@ def test_it_gives_the_model_and_keeps_what_the_sdks_own_session_does(ada, run):
     assert [each.text for each in ada.memories()] == ["Has a red bicycle."]
 
 
+def test_the_memory_tools_save_nothing_from_a_private_session(ada, run):
+    run(desk(ada.tools())[0], "Note my bicycle.", WellkeptSession(ada.chat("secret", private=True)))
+    assert ada.memories() == []
+    run(desk(ada.tools())[0], "Note my bicycle.", WellkeptSession(ada.chat("open")))
+    assert len(ada.memories()) == 1
+
+
 @pytest.mark.parametrize("handing", [{}, {"input_filter": remove_all_tools}, {"nest_handoff_history": True}])
 def test_a_packed_run_recalls_and_stores_only_what_a_plain_run_does(ada, run, handing):
     ada.remember("The locker is number 418.")

@@ -41,13 +41,15 @@ from wellkept._api.imports import (
 )
 from wellkept._api.inspecting import PromptSettings, default_policy, read_profile, used_prompt_settings
 from wellkept._api.items import Change, Items
-from wellkept._api.memory import Default, Tenant
+from wellkept._api.memory import Tenant
 from wellkept._api.mirror import awaitable, in_thread, unwrapped
 from wellkept._api.model_calls import CHAT_COMPLETIONS, ModelCall
 from wellkept._api.mounts import AnyNotes, CompositeNotes, as_composite
+from wellkept._api.notes import Notes
 from wellkept._api.openai_client import HostedModel, explained
 from wellkept._api.openai_client import connect as connect_openai
 from wellkept._api.pauses import INTERRUPTED, Pause, Position, TurnProgress
+from wellkept._api.private_calls import refuse_if_private
 from wellkept._api.project_tools import mcp_tools
 from wellkept._api.replies import chat_message, first_choice, joined_chunks
 from wellkept._api.sessions import as_id, throwaway_chat
@@ -86,7 +88,7 @@ from wellkept.tooling import Tool, Toolbox
 # fmt: off
 __all__ = [  # noqa: RUF022 - grouped by subject.
     # The types and limits of the public API's arguments, for a layer that parses or forwards them.
-    "AnyNotes", "Default", "Format", "Health", "KINDS", "MAX_NOTE_BYTES", "Policy",
+    "AnyNotes", "Format", "Health", "KINDS", "MAX_NOTE_BYTES", "Policy",
     "PromptOptions", "SEARCHABLE", "Tenant", "as_id", "checked_retention", "storage_scope",
     # Taking either a sync or an async handle, and calling it from an event loop.
     "awaitable", "in_thread", "unwrapped",
@@ -95,7 +97,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject.
     "accept_message", "encodable", "is_item", "read_content", "read_message", "repaired", "words_in",
     # Chats and notes.
     "count_tokens", "pop_message", "recalled_block", "throwaway_chat",
-    "as_composite", "create_note", "note_paths", "rewrite_note",
+    "as_composite", "create_note", "note_paths", "refuse_private_note", "rewrite_note",
     # The agent: where its turn stands, and calling a model or a tool with or without an event loop.
     "INTERRUPTED", "Pause", "Position", "TurnProgress", "context_beside_tools", "tools_tokens",
     "Blocking", "Mailbox", "OnText", "Waiter", "bind_call", "detached", "within",
@@ -145,6 +147,13 @@ def pop_message(chat: Chat) -> JSONObject | None:
 def create_note(notes: CompositeNotes, path: str, text: str) -> bool:
     """Writes a note only if nothing is at this cleaned path, and says whether it did."""
     return notes._create(path, checked_note(text, "write", path))
+
+
+def refuse_private_note(notes: CompositeNotes, arguments: JSONObject) -> None:
+    """Raises if the model's call that writes to these notes may come from a private chat of one of their spaces."""
+    for route in notes._routes:
+        if isinstance(route.tree, Notes):
+            refuse_if_private(route.tree._space_store, None, arguments)
 
 
 def bind_call(tools: Toolbox, call: ToolCall) -> tuple[Tool, Callable[[], Any]]:

@@ -133,7 +133,8 @@ class Space(Scope):
             records: The records to offer, as names of types or as handles. The default is every defined type. A
                 record that the whole tenant shares can be changed only if it is listed here.
             chat: The current chat or its id. Session records need it, and `recall` then skips its other forks.
-                If it is private, the tools refuse to save anything that another chat could read.
+                In a private chat, the tools refuse to save anything that another chat could read. Without `chat`,
+                they work out from the newest messages which chat is calling, and refuse if it may be a private one.
             include: Shared spaces that the `recall` tool searches as well.
             read_only: Offer only the tools that change nothing.
 

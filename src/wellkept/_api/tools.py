@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from wellkept._api.chat import Chat
 from wellkept._api.mounts import CompositeNotes
 from wellkept._api.note_setup import ChosenNotes, chosen_notes
+from wellkept._api.private_calls import refuse_if_private
 from wellkept._api.records import ChosenRecords, Record, chosen_records
 from wellkept._api.scope import SharedSpaces
 from wellkept._base.checks import checked_count
@@ -77,25 +78,20 @@ def memory_tools(
     mounted = chosen_notes(True if notes is None else notes, space._core, space._space_store)
     return [
         *recall_tools(space, chat, mounted, include),
-        *note_tools(mounted, chat),
+        *note_tools(space, chat, mounted),
         *record_tools(space, chat, records),
     ]
 
 
-def _unless_private(tool: Tool, chat: Chat | None) -> Tool:
+def _unless_private(tool: Tool, space: SpaceCalls, chat: Chat | None) -> Tool:
     """Makes a tool that saves text for other chats refuse in a private chat.
 
     It checks at each call, because a chat that is empty now may yet become private.
     """
-    if chat is None:
-        return tool
 
     @wraps(tool.function)
     def guarded(*args: object, **kwargs: object) -> object:
-        if chat._is_private():
-            raise ToolError(
-                "This chat is private, so nothing from it can be saved for other chats. Nothing changed."
-            )
+        refuse_if_private(space._space_store, chat, kwargs)
         return tool.function(*args, **kwargs)
 
     return replace(tool, function=guarded)
@@ -149,7 +145,7 @@ def recall_tools(
         return "Forgotten."
 
     return [
-        _unless_private(Tool.of(remember), chat),
+        _unless_private(Tool.of(remember), space, chat),
         Tool.of(recall, read_only=True),
         Tool.of(forget, destructive=True),
     ]
@@ -186,7 +182,7 @@ def _quoted(hits: list[Hit], space_stores: list[SpaceStore]) -> str:
     )
 
 
-def note_tools(notes: CompositeNotes, chat: Chat | None) -> list[Tool]:
+def note_tools(space: SpaceCalls, chat: Chat | None, notes: CompositeNotes) -> list[Tool]:
     """The tools for notes. There are none if the notes are switched off, and only two if they are read-only."""
 
     def list_notes(folder: str | None = None, offset: int | None = None) -> str:
@@ -227,7 +223,7 @@ def note_tools(notes: CompositeNotes, chat: Chat | None) -> list[Tool]:
     ]
     return [
         *reading,
-        *(_unless_private(each, chat) for each in writing),
+        *(_unless_private(each, space, chat) for each in writing),
         Tool.of(delete_note, destructive=True),
     ]
 
@@ -278,7 +274,8 @@ def record_tools(space: SpaceCalls, chat: Chat | None, chosen: ChosenRecords | N
         yield _getter(record, record_type)
         if chosen is not None or storage_scope(record_type) != "application":
             is_own = chat is not None and record._locate()[1].chat == chat.id
-            yield _unless_private(_setter(record, record_type), None if is_own else chat)
+            setter = _setter(record, record_type)
+            yield setter if is_own else _unless_private(setter, space, chat)
 
 
 def _reachable(space: SpaceCalls, named: Callable[[str], Record]) -> Iterator[Record]:

@@ -19,6 +19,7 @@ from wellkept._api.internal import (
     create_note,
     encodable,
     note_paths,
+    refuse_private_note,
     rewrite_note,
 )
 from wellkept._base.errors import WellkeptError, missing_extra
@@ -85,6 +86,9 @@ class WellkeptMemoryTool(BetaAbstractMemoryTool):
         except ValidationError as error:
             faults = ArgumentMismatch((each["loc"], each["msg"]) for each in error.errors())
             raise ToolError(f"The command did not run. Correct this and call it again:\n{faults}") from None
+        if command.command not in ("view", "delete"):
+            with _as_tool_errors():
+                refuse_private_note(self._notes, command.to_dict())
         return encodable(str(self.execute(command)))
 
     @_as_tool_errors()

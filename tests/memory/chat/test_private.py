@@ -7,7 +7,7 @@ import pytest
 from tests.learning.models import FakeModel
 from tests.search.test_index import cached_bytes, term_bytes
 from tests.search.toys import Toy
-from tests.talk import assistant, turn, user
+from tests.talk import assistant, calls, result, turn, user
 from wellkept import (
     AsyncMemory,
     InvalidInput,
@@ -182,11 +182,12 @@ def test_a_memory_cannot_cite_it(ada):
     assert ada.memories() == []
 
 
-def test_its_tools_read_and_delete_but_save_nothing_for_other_chats(memory, ada):
+@pytest.mark.parametrize("named", ["secret", None])
+def test_its_tools_read_and_delete_but_save_nothing_for_other_chats(memory, ada, named):
     memory.define(RecordType("prefs", schema={"type": "object"}))
     memory.define(RecordType("cart", schema={"type": "object"}, scope="session"))
     ada.notes.write("a.md", "Oboe")
-    tools = Toolbox(ada.tools(chat="secret"))  # Made before the chat became private.
+    tools = Toolbox(ada.tools(chat=named))  # Made before the chat became private.
     ada.chat("secret", private=True).append(user(SECRET))
     for name, arguments in {
         "remember": {"text": SECRET},
@@ -195,11 +196,39 @@ def test_its_tools_read_and_delete_but_save_nothing_for_other_chats(memory, ada)
         "move_note": {"path": "a.md", "to": "telescope.md"},
         "set_prefs": {"value": {"wish": SECRET}},
     }.items():
-        assert "This chat is private" in tools.call(name, arguments).text
+        assert "private" in tools.call(name, arguments).text
     assert [each.type for each in ada.mentions("telescope")] == ["message"]
-    assert tools.call("set_cart", {"value": {"item": "telescope"}}).text == "Saved."
+    assert not named or tools.call("set_cart", {"value": {"item": "telescope"}}).text == "Saved."
     assert "Oboe" in tools.call("recall", {"query": "oboe"}).text
     assert tools.call("delete_note", {"path": "a.md"}).text == "Deleted."
+
+
+def test_tools_that_name_no_chat_tell_two_running_turns_apart_by_their_stored_calls(open_memory, clock):
+    ada = open_memory("memory://").user("ada")
+    tools, wish = Toolbox(ada.tools()), {"text": SECRET}
+    ada.chat("secret", private=True).append([user(SECRET), calls(remember=wish | {"key": None})])
+    model = ScriptedModel([ScriptedModel.call("remember", text="Plays the oboe."), "Noted."])
+    Agent(model).run(ada.chat("open"), "I play the oboe.", tools=tools)
+    clock.advance(days=1)
+    assert "This chat is private" in tools.call("remember", wish).text
+    assert [each.text for each in ada.memories()] == ["Plays the oboe."]
+
+    ada.chat("secret").append([result("remember", "Refused."), assistant("I cannot save that here.")])
+    ada.chat("open").append(user(SECRET))
+    assert not tools.call("remember", wish).is_error
+
+
+def test_a_private_turn_that_never_ends_stops_only_tools_that_name_no_chat_and_not_for_long(
+    open_memory, clock
+):
+    ada = open_memory("memory://").user("ada")
+    ada.chat("secret", private=True).append(user(SECRET))
+    ada.chat("open").append(user("I play the oboe."))
+    fact = {"text": "Plays the oboe."}
+    assert "A private chat is waiting" in Toolbox(ada.tools()).call("remember", fact).text
+    assert not Toolbox(ada.tools(chat="open")).call("remember", fact).is_error
+    clock.advance(minutes=16)
+    assert not Toolbox(ada.tools()).call("remember", fact).is_error
 
 
 def test_what_it_recalls_does_not_count_as_an_access(ada):
