@@ -139,3 +139,15 @@ def test_a_pause_that_holds_half_a_surrogate_pair_is_kept(ada):
     store = WellkeptStateStore(ada)
     asyncio.run(store.save_planner_state("token", {"query": "Bees \ud83d"}))
     assert asyncio.run(store.load_planner_state("token")) == {"query": "Bees \ufffd"}
+
+
+def test_forgetting_a_subject_deletes_the_state_that_names_it(open_memory):
+    memory = open_memory("memory://")
+    ada = memory.user("ada")
+    store = WellkeptStateStore(ada)
+    asyncio.run(store.save_memory_state("monday", {"turns": ["I live in Ghent"]}))
+    asyncio.run(store.save_memory_state("tuesday", {"turns": ["I keep goats"]}))
+    assert ada.forget(ada.mentions("Ghent")).checkpoints == 1
+    assert asyncio.run(store.load_memory_state("monday")) is None
+    assert asyncio.run(store.load_memory_state("tuesday")) == {"turns": ["I keep goats"]}
+    assert memory.check().ok

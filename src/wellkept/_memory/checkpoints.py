@@ -22,6 +22,7 @@ from wellkept._base.values import MIB, digest, to_bytes
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.snapshot import Link, Snapshot
 from wellkept._engine.transaction import Transaction
+from wellkept._memory.items import is_item
 from wellkept.storage.keys import after, key
 
 _WINDOW = 32
@@ -260,7 +261,8 @@ def newest_first(
 
 
 def is_part_of_a_thread(entry: StoredEntry) -> bool:
-    return entry.type in ("checkpoint", "write", "part") and entry.chat is None
+    """A framework's key-value items, such as PenguiFlow's, may have the type "checkpoint" too. They are in no thread."""
+    return entry.type in ("checkpoint", "write", "part") and entry.chat is None and not is_item(entry)
 
 
 def listed(snapshot: Snapshot) -> Iterator[tuple[str, datetime]]:

@@ -20,6 +20,7 @@ from wellkept.storage.keys import after, key
 Namespace = tuple[str, ...]
 
 _PAGE = 32
+_ITEMS = key("slot", "items")
 
 
 @immutable
@@ -119,7 +120,11 @@ class ItemCollection:
         return self._table("beneath", digest(prefix))
 
     def _table(self, *parts: str) -> str:
-        return key("slot", "items", self.type, *parts)
+        return _ITEMS + key(self.type, *parts)
+
+
+def is_item(entry: StoredEntry) -> bool:
+    return any(link.startswith(_ITEMS) for link in entry.links)
 
 
 def _store_memory(tx: Transaction, memory: StoredEntry, earlier: Iterable[StoredEntry]) -> StoredEntry:
