@@ -23,12 +23,11 @@ def test_the_service_redacts_and_has_the_files_budget_and_policy(tmp_path, open_
         [message] = client.post("/context", json={"query": ""}).json()["messages"]
         assert message["content"].startswith("My OpenAI key is [redacted")
         assert client.post("/context", json={"system": "word " * 900}).json()["code"] == "BudgetExceeded"
-        client.params = {"user": "ada"}
-        assert client.get("/context/defaults").json() == {"budget": 300}
+        assert client.get("/context/settings").json()["default_budget"] == 300
 
 
 def test_with_no_default_a_request_must_give_a_budget(client):
-    assert client.get("/v1/context/defaults", params={"user": "ada"}).json() == {"budget": None}
+    assert client.get("/v1/context/settings", params=CHAT).json()["default_budget"] is None
     refusal = client.post("/v1/context", params=CHAT, json={})
     assert refusal.status_code == 422
     assert "budget" in refusal.json()["detail"]

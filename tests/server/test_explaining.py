@@ -52,4 +52,4 @@ def test_the_settings_of_real_prompts_can_be_asked_for_again(client, ada):
     ]
     assert all(client.post("/v1/context", params=TODAY, json=each).is_success for each in used)
     ada.chat("today").clear()
-    assert client.get("/v1/context/settings", params=TODAY).json() == {"used": [], "default_policy": None}
+    assert client.get("/v1/context/settings", params=TODAY).json()["used"] == []

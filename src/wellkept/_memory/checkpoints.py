@@ -261,7 +261,7 @@ def newest_first(
 
 
 def is_part_of_a_thread(entry: StoredEntry) -> bool:
-    """A framework's key-value items, such as PenguiFlow's, may have the type "checkpoint" too. They are in no thread."""
+    """PenguiFlow's key-value items have the type "checkpoint" too, but are in no thread."""
     return entry.type in ("checkpoint", "write", "part") and entry.chat is None and not is_item(entry)
 
 

@@ -36,14 +36,10 @@ class Summarised:
 
 
 @dataclass(frozen=True, slots=True)
-class ContextDefaults:
-    budget: int | None
-
-
-@dataclass(frozen=True, slots=True)
 class KnownSettings:
     used: list[PromptSettings]
     default_policy: JSONObject | None
+    default_budget: int | None
 
 
 @router.get("/chats", response_model=Page[ChatInfo])
@@ -103,14 +99,12 @@ def explain_context(caller: Caller, space: Readable, chat: str, body: bodies.Exp
 
 @router.get("/context/settings", response_model=KnownSettings)
 def get_context_settings(space: Readable, chat: str) -> Response:
-    """The settings of the chat's real prompts, the last to come into use first, and the service's own policy."""
-    return reply(KnownSettings(used_prompt_settings(space.chat(chat)), default_policy(space)))
+    """The settings of the chat's real prompts, the last to come into use first, and the service's own defaults.
 
-
-@router.get("/context/defaults", response_model=ContextDefaults)
-def get_context_defaults(space: Readable) -> Response:
-    """The budget of a request that gives none. If it is null, every request must give one."""
-    return reply(ContextDefaults(default_budget(space)))
+    If `default_budget` is null, every request must give a budget.
+    """
+    used = used_prompt_settings(space.chat(chat))
+    return reply(KnownSettings(used, default_policy(space), default_budget(space)))
 
 
 @router.get("/chat", response_model=ChatInfo)

@@ -19,15 +19,15 @@ const isRecorded = (name) => ["budget", "format", "policy"].includes(name) || (n
 
 export default async function prompt(space, params) {
   const title = heading("Prompt", "What the model would be given now. A preview writes nothing.");
-  const [chats, types, defaults] = await Promise.all([space.getAll("/chats", { newest_first: true }), getAll("/record-types"), space.get("/context/defaults")]);
+  const [chats, types] = await Promise.all([space.getAll("/chats", { newest_first: true }), getAll("/record-types")]);
   const chat = params.chat ?? chats[0]?.id;
   if (!chat) return [title, empty("No chats", "A prompt is packed for a chat, and there is none here yet.")];
-  const { budget, format, policy, configured } = await usual(space, chat, defaults);
+  const { budget, format, policy, configured } = await usual(space, chat);
   const settings = { query: "", system: "", budget, format, ...(!params.policy && policyValues(policy)), ...params, chat };
   const form = controls(settings, chats, types, configured);
   form.elements.chat.oninput = (event) => {
     event.stopPropagation(); // The preview waits for the new chat's settings.
-    adoptSettings(form, space, defaults).finally(() => form.requestSubmit());
+    adoptSettings(form, space).finally(() => form.requestSubmit());
   };
   const expected = h("input", { value: params.expected ?? "", placeholder: "Some of its words, or an id" });
   const answer = h("div.results");
@@ -66,17 +66,17 @@ export default async function prompt(space, params) {
 }
 
 /** The settings that the agent last used for this chat, or else the configuration's. */
-async function usual(space, chat, defaults) {
+async function usual(space, chat) {
   const [known, { summary }] = await Promise.all([space.get("/context/settings", { chat }), space.get("/chat/summary", { chat })]);
   const configured = known.default_policy;
   const policy = summary && !configured ? { type: "rolling_summary" } : null;
-  return { budget: defaults.budget ?? BUDGET.usual, format: "openai", policy, ...known.used[0], configured };
+  return { budget: known.default_budget ?? BUDGET.usual, format: "openai", policy, ...known.used[0], configured };
 }
 
 /** Sets the controls to the usual settings of the chosen chat. The form stays, so the keyboard keeps its place. */
-async function adoptSettings(form, space, defaults) {
+async function adoptSettings(form, space) {
   const chat = form.elements.chat.value;
-  const { budget, format, policy } = await usual(space, chat, defaults);
+  const { budget, format, policy } = await usual(space, chat);
   if (form.elements.chat.value !== chat) return;
   const values = { budget, format, ...policyValues(policy) };
   for (const control of form.elements) {
