@@ -267,7 +267,8 @@ def test_an_expired_documents_headings_are_not_listed_before_the_sweep(open_memo
     ada.chat("c").append(said("Hello"))
     assert [each.path for each in ada.notes.list()] == ["mine.md"]
     prompt = str(ada.chat("c").context(budget=1000, notes=True).messages)
-    assert "mine.md" in prompt and "Diagnosis" not in prompt
+    assert "mine.md" in prompt
+    assert "Diagnosis" not in prompt
 
 
 def test_a_documents_pages_do_not_crowd_other_notes_out_of_a_prompts_index(bo):
