@@ -16,8 +16,8 @@ from wellkept._base.errors import InvalidInput
 from wellkept._base.values import JSONObject, digest
 from wellkept._engine.address import Address, decoding
 from wellkept._engine.entry import KeepCondition, StoredEntry
+from wellkept._engine.format import format_row
 from wellkept._engine.snapshot import parse
-from wellkept._engine.store import format_row
 from wellkept._engine.transaction import Transaction, expired_entries
 from wellkept._runtime.forgetting import KEYS_ADDRESS, KEYS_PREFIX
 from wellkept.embedders import OnnxEmbedder, OnnxReranker
