@@ -15,7 +15,7 @@ from langgraph.graph import START, StateGraph
 from tests.api.wrapper.scripted import MODEL, Provider
 from tests.talk import assistant, calls, result, turn, user
 from wellkept import LongTerm, Memory, Namespace, RecordType, Retention, RollingSummary, wrap
-from wellkept._engine.store import FORMAT
+from wellkept._engine.format import FORMAT
 from wellkept.agent import Agent, ScriptedModel
 from wellkept.importers import import_file
 from wellkept.integrations.langgraph import WellkeptSaver, WellkeptStore

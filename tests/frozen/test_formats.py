@@ -12,7 +12,7 @@ from tests.frozen.sample import LARGE, MODEL, NUMBERS, TRANSCRIPT, WRITTEN_AT, l
 from tests.talk import calls, result, user
 from wellkept import RollingSummary
 from wellkept._archive.copying import copy_store
-from wellkept._engine.store import format_row
+from wellkept._engine.format import format_row
 from wellkept.agent import Agent, ScriptedModel
 from wellkept.importers import import_file
 from wellkept.integrations.langgraph import WellkeptSaver, WellkeptStore
