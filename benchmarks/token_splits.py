@@ -1,4 +1,4 @@
-"""Fits the weights with which the token estimate predicts how often o200k_base splits a piece of ASCII text.
+"""Makes the token estimate's filter of the ASCII pieces that o200k_base keeps whole, and fits its weights for the rest.
 
     python -m benchmarks.token_splits longmemeval_s_dev.json.gz
 
@@ -13,12 +13,16 @@ import random
 import sysconfig
 from collections import Counter
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 
-from benchmarks.tokens import ALPHABETS, translations, true_tokens
+from benchmarks.tokens import ALPHABETS, translations, true_tokens, vocabulary
 from wellkept._messages.tokens import (
     EDGE,
+    FILTER_BYTES,
+    FILTER_FILE,
+    FILTER_MASKS,
     KIND,
     KIND_COUNT,
     PIECE,
@@ -31,14 +35,24 @@ from wellkept._messages.tokens import (
 PAIRS = (EDGE + 1) ** 2
 TRIPLES = KIND_COUNT**3
 ROUNDS = 150
-UNSEEN_WEIGHT = 0.4
+UNSEEN_WEIGHT = 0.3
 """What a pair or a triple weighs until the text shows otherwise."""
 PRIOR_PIECES = 0.5
-FREQUENCY_POWER = 0.85
+FREQUENCY_POWER = 0.3
 """A piece counts as its frequency to this power, since other text has other frequent words."""
 
 
+def whole_pieces() -> bytes:
+    """The Bloom filter."""
+    bits = bytearray(FILTER_BYTES)
+    for word in filter(PIECE.fullmatch, vocabulary()):
+        mask, place = divmod(crc32(word.encode()), FILTER_BYTES)
+        bits[place] |= FILTER_MASKS[mask % len(FILTER_MASKS)]
+    return bytes(bits)
+
+
 def piece_counts(longmemeval: Path) -> Counter[str]:
+    """How often each piece of more than one token occurs."""
     dice = random.Random(0)
     questions = json.loads(gzip.decompress(longmemeval.read_bytes()))
     chats = {turn["content"] for each in questions for chat in each["haystack_sessions"] for turn in chat}
@@ -49,7 +63,7 @@ def piece_counts(longmemeval: Path) -> Counter[str]:
     counts: Counter[str] = Counter()
     for text in (*sorted(chats)[::3], *code, *foreign, *map(str.upper, foreign[::16]), *short_noise):
         counts.update(PIECE.findall(text))
-    return counts
+    return Counter({piece: count for piece, count in counts.items() if true_tokens(piece) > 1})
 
 
 def features(piece: str) -> list[int]:
@@ -63,7 +77,7 @@ def fit(counts: Counter[str]) -> np.ndarray:
     rows, columns = np.array(
         [(row, column) for row, piece in enumerate(counts) for column in features(piece)]
     ).T
-    splits = np.array([true_tokens(piece) - 1 for piece in counts])
+    splits = np.array([true_tokens(piece) - 2 for piece in counts])
     frequency = np.array(list(counts.values())) ** FREQUENCY_POWER
     seen = np.bincount(columns, frequency[rows], PAIRS + TRIPLES)
     weights = np.full(PAIRS + TRIPLES, UNSEEN_WEIGHT)
@@ -84,6 +98,7 @@ def main() -> None:
     codes = np.minimum(WEIGHT_ZERO + np.rint(weights * WEIGHTS_PER_TOKEN), ord("~")).astype(np.uint8)
     table = {"pairs": codes[:PAIRS].tobytes().decode(), "triples": codes[PAIRS:].tobytes().decode()}
     SPLITS_FILE.write_text(json.dumps(table, separators=(",", ":")) + "\n")
+    FILTER_FILE.write_bytes(whole_pieces())
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ def test_a_short_window_lends_recall_room_that_a_full_tool_loop_takes_back(ada):
     chat = ada.chat("c")
     chat.append(user("Make some tea"))
     first = chat.context(budget=1000)
-    assert 850 < first.tokens <= 950
+    assert 800 < first.tokens <= 950
     chat.append([calls(boil={}), result("boil", "Boiled")])
     assert quoted(chat.context(budget=1000)) == quoted(first)
     chat.append([calls(read={}), result("read", "Steep it well. " * 70)])

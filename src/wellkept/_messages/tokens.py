@@ -1,8 +1,8 @@
 """Counting the tokens of text and of messages, and clipping text to a number of them.
 
-A tokenizer first cuts text into pieces (words, numbers, runs of punctuation), and each costs at least one token. The
-estimate counts the pieces as o200k_base does. It then predicts how often they are split further, from a fitted weight
-for each pair and triple of characters, and adds a safety margin.
+A tokenizer first cuts text into pieces (words, numbers, runs of punctuation). The estimate cuts it as o200k_base does,
+and a Bloom filter says which pieces are one token. Any other piece is at least two. How many more is predicted from a
+fitted weight for each pair and triple of characters, with a safety margin.
 
 Beyond ASCII, a table gives what each character costs alone, and which pairs of characters are one token.
 """
@@ -15,10 +15,11 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import repeat
+from itertools import combinations, repeat
 from operator import add
 from pathlib import Path
 from string import ascii_lowercase, digits, punctuation
+from zlib import crc32
 
 from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
@@ -51,27 +52,23 @@ KIND = bytes(next((at for at, kind in enumerate(_KINDS, 1) if chr(byte) in kind)
 WEIGHT_ZERO, WEIGHTS_PER_TOKEN = ord("#"), 50
 """The table holds a weight as one character, whose code is `WEIGHT_ZERO + tokens * WEIGHTS_PER_TOKEN`."""
 
-# The number of pieces is exact, so the safety margin is mostly on the splits within them. Errors cancel in a long
-# text, so part of the margin grows only as a square root.
-_PIECE_MARGIN, _SPLIT_MARGIN, _DEVIATIONS = 1.04, 1.2, 1.2
-# A name may be spelt like a common word, and still be split.
-_LONG_NAME = lazy_regex(" [A-Z][a-z]{5}")
-_LONG_NAME_TOKENS = 0.35
+FILTER_BYTES = 2**18
+FILTER_MASKS = [sum(1 << bit for bit in bits) for bits in combinations(range(8), 3)]
+"""A piece's checksum chooses a byte of the filter, and three bits of it. About 1% of other pieces pass too."""
+
+# Errors cancel in a long text, so part of the margin grows only as a square root. The margin on the pieces, whose
+# number is exact, is for other tokenizers.
+_PIECE_MARGIN, _SPLIT_MARGIN, _DEVIATIONS = 1.06, 1.55, 1.0
 
 # No word is this long. Such a run, as in DNA or a held key, is charged by the letter.
 _LONGEST_WORD = 20
 _LONG_RUN = lazy_regex(f"[a-z]{{{_LONGEST_WORD + 1},}}|[A-Z]{{{_LONGEST_WORD + 1},}}")
 _TOKENS_PER_SMALL_LETTER, _TOKENS_PER_CAPITAL = 0.7, 1.0
-
-# Prose with none of these words is in another language, whose words split more often.
-_ENGLISH = lazy_regex(
-    " (?:the|and|you|your|that|this|with|is|are|was|of|it|for|my|have|what|how|from|about) "
-)
-_PROSE = lazy_regex(" [a-z]++(?= [a-z])")
-_LEAST_PROSE_WORDS = 18
-_FOREIGN_WORD_TOKENS = 0.23
+_REPEATS = lazy_regex(r" {1,64}|\r|(.)\1{0,15}", re.DOTALL)
+"""In a long piece of marks or white space, each of these may be a token."""
 
 TABLE_FILE = Path(__file__).with_name("tokens.json")
+FILTER_FILE = Path(__file__).with_name("token_filter.bin")
 SPLITS_FILE = Path(__file__).with_name("token_splits.json")
 _CHARACTER_MARGIN = 1.04
 _SAVED_BY_A_PAIR = {"rare": 0.45, "frequent": 0.68}
@@ -101,21 +98,33 @@ def _estimate(text: str) -> int:
     if not text:
         return 0
     pieces = PIECE.findall(text)
-    tokens = _with_splits(pieces) + _LONG_NAME_TOKENS * len(_LONG_NAME.findall(text))
+    tokens = _with_splits(pieces)
     if max(map(len, pieces), default=0) > _LONGEST_WORD:
-        for run in _LONG_RUN.findall(text):
-            by_letter = len(run) * (_TOKENS_PER_CAPITAL if run.isupper() else _TOKENS_PER_SMALL_LETTER)
-            tokens += max(0, by_letter - _with_splits([run]))
-    if not _ENGLISH.search(text) and (words := _PROSE.subn("", text)[1]) >= _LEAST_PROSE_WORDS:
-        tokens += _FOREIGN_WORD_TOKENS * words
+        for piece, times in Counter(each for each in pieces if len(each) > _LONGEST_WORD).items():
+            tokens += times * max(0, _long_piece(piece) - _with_splits([piece]))
     return math.ceil(tokens if text.isascii() else tokens + _beyond_ascii(text))
+
+
+def _long_piece(piece: str) -> float:
+    if not piece[-1].isalpha():
+        return len(_REPEATS.findall(piece))
+    runs = _LONG_RUN.findall(piece)
+    return sum(
+        len(run) * (_TOKENS_PER_CAPITAL if run.isupper() else _TOKENS_PER_SMALL_LETTER) for run in runs
+    )
 
 
 def _with_splits(pieces: list[str]) -> float:
     """The tokens for these pieces: one each, the splits that are expected within them, and the margin."""
-    weights = _split_weights()
-    weight = sum(sum(map(weights[name].__getitem__, ids)) for name, ids in ngrams(pieces).items())
-    splits = weight / WEIGHTS_PER_TOKEN
+    known, weights = _filter(), _split_weights()
+    split = [
+        piece
+        for piece in pieces
+        if ~known[(checksum := crc32(piece.encode())) % FILTER_BYTES]
+        & FILTER_MASKS[checksum // FILTER_BYTES % len(FILTER_MASKS)]
+    ]
+    weight = sum(sum(map(weights[name].__getitem__, ids)) for name, ids in ngrams(split).items())
+    splits = len(split) + weight / WEIGHTS_PER_TOKEN
     return _PIECE_MARGIN * len(pieces) + _SPLIT_MARGIN * splits + _DEVIATIONS * math.sqrt(splits)
 
 
@@ -140,8 +149,14 @@ def _numbered(symbols: str, length: int, base: int) -> Iterable[int]:
 
 
 @cache
+def _filter() -> bytes:
+    """The Bloom filter of the pieces that are one token. `python -m benchmarks.token_splits` writes the file."""
+    return FILTER_FILE.read_bytes()
+
+
+@cache
 def _split_weights() -> dict[str, list[int]]:
-    """How much each pair and triple adds to its piece. `python -m benchmarks.token_splits` writes the file."""
+    """How much each pair and triple adds to a piece that is split. The same command writes this file."""
     stored = json.loads(SPLITS_FILE.read_bytes())
     return {name: [code - WEIGHT_ZERO for code in codes.encode()] for name, codes in stored.items()}
 
