@@ -6,7 +6,7 @@ from functools import cached_property
 
 from wellkept._base.errors import InvalidInput
 from wellkept._base.immutable import immutable
-from wellkept._base.patterns import lazy_regex
+from wellkept._base.patterns import SENTENCE_END, lazy_regex
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.snapshot import Snapshot
 from wellkept._memory.mentions import Subject
@@ -17,7 +17,6 @@ from wellkept._search.query import Hit
 from wellkept._search.terms import stop_words
 from wellkept._secrets.redaction import mask_passage
 
-_SENTENCE_END = lazy_regex(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n")
 _AROUND_A_WORD = "\"'“”‘’«»()[]{}.,;:!?¿¡…。，！？"
 _CONTRACTION = lazy_regex(r"['’](?:s|m|d|re|ve|ll)$")
 _BLOCK = lazy_regex(r'(?s)<memory name="([^"]*)">\n(.*?)\n</memory>')
@@ -36,7 +35,7 @@ _AMPLE_BUDGET = 16_000
 
 
 def sentences(text: str) -> list[str]:
-    return [each.strip() for each in _SENTENCE_END.split(text) if each.strip()]
+    return [each.strip() for each in SENTENCE_END.split(text) if each.strip()]
 
 
 def without_questions(text: str) -> str:

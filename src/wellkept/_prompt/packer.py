@@ -6,10 +6,9 @@ same as last time for as long as it can, so that the provider's cache hits.
 """
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import dropwhile, takewhile
 from typing import Any
 
 from wellkept._base.errors import BudgetExceeded
@@ -17,7 +16,6 @@ from wellkept._base.immutable import immutable
 from wellkept._base.values import JSONObject, digest
 from wellkept._engine.store import SpaceStore
 from wellkept._engine.transaction import Transaction
-from wellkept._memory.policies import NoHistory, Window
 from wellkept._memory.profile import Profile, ProfileItem
 from wellkept._memory.superseding import without_withheld
 from wellkept._memory.view import ChatView
@@ -26,8 +24,9 @@ from wellkept._messages.rendering import render
 from wellkept._messages.steps import Omission, Step
 from wellkept._messages.tokens import Count, cost
 from wellkept._prompt import recalling
-from wellkept._prompt.history import History, fingerprint, is_thinking, load_history
+from wellkept._prompt.history import fingerprint, is_thinking, load_history
 from wellkept._prompt.layout import Planner, Preamble, PromptLayout, PromptSummary, fit_preamble
+from wellkept._prompt.omissions import dropped_per_turn, omitted_messages
 from wellkept._prompt.parts import PartSections
 from wellkept._prompt.previews import preview_history
 from wellkept._prompt.profile import ProfileChoice, short_ids
@@ -39,7 +38,6 @@ from wellkept._prompt.window import Turn
 from wellkept._search.query import Hit, Query
 from wellkept._secrets.redaction import mask_summary
 
-_OVER_BUDGET = "they do not fit the budget"
 _MAX_SUMMARY_LAG = 10
 """When the summary in the prompt is this many turns behind the newest one, the prompt is laid out anew."""
 _SUMMARY_COPY = "summary"
@@ -180,7 +178,7 @@ class _Packer:
             unfit=[*(hit for hit in layout.hits if hit.id in stale), *layout.unfit, *found.unfit],
         )
         steps = [*planner.preamble.steps, *layout.steps]
-        left_out = _omitted_messages(self.view, self.history, planner.preamble, layout, self.dropped)
+        left_out = omitted_messages(self.view, self.history, planner.preamble, layout, self.dropped)
         if self.live and not self.request.preview:
             state = self._prompt_state(layout, steps, thinking_from, found.searched_at)
             self.state_store.save(
@@ -354,7 +352,7 @@ class _Packer:
             unfit=tuple(hit.id for hit in layout.unfit),
             searched_at=searched_at,
             thinking_from=thinking_from,
-            dropped=tuple(_dropped_per_turn(self.history, layout, self.dropped).items()),
+            dropped=tuple(dropped_per_turn(self.history, layout, self.dropped).items()),
             profile=short_ids(self.profile_items),
         )
         last = self.turn_state
@@ -399,63 +397,3 @@ def _tokens_by_part(opening: Preamble, layout: PromptLayout, count: Count) -> di
         "window": window,
         "recalled": cost(layout.steps, count) - summary - window,
     }
-
-
-def _omitted_messages(
-    view: ChatView, history: History, preamble: Preamble, layout: PromptLayout, before: Mapping[int, int]
-) -> list[Omission]:
-    """The messages before the window, and those that have left its turns. `before` is as in `_dropped_per_turn`."""
-    first = layout.turns[0].seq if layout.turns else view.snapshot.head.seq + 1
-    total = (view.log.header(view.snapshot) or {}).get("messages", 0)
-    unread = sum(count for turn, count in before.items() if turn >= first)
-    earlier = total - len(view.opening) - sum(seq >= first for seq in history.seqs) - unread
-    reasons = _reasons(view, preamble, layout, first, earlier) if earlier > 0 else {}
-    dropped = sum(_dropped_per_turn(history, layout, before).values())
-    counted = [(count, "before the window", reason) for reason, count in reasons.items()]
-    return [
-        Omission(None, f"{count:,} message{'s' * (count != 1)} {where}", reason, count)
-        for count, where, reason in [*counted, (dropped, "within a turn", _OVER_BUDGET)]
-        if count > 0
-    ]
-
-
-def _dropped_per_turn(history: History, layout: PromptLayout, before: Mapping[int, int]) -> dict[int, int]:
-    """For each shortened turn, how many messages have left it. Those that left `before` were not read again."""
-    return {
-        each.turn: before.get(each.turn, 0) + sum(each.turn < seq < each.resume for seq in history.seqs)
-        for each in layout.cut.truncations
-        if each.resume
-    }
-
-
-def _reasons(
-    view: ChatView, preamble: Preamble, layout: PromptLayout, first: int, earlier: int
-) -> dict[str, int]:
-    """How many of the `earlier` messages, which come before the `seq` in `first`, stay out for each reason."""
-    opening_end = view.opening[-1].seq if view.opening else 0
-    if not _any_between(view, opening_end, first):
-        return {}  # They have expired, and count in the total only until they are swept.
-    policy = type(view.policy).__name__
-    if isinstance(view.policy, Window | NoHistory):
-        cut = _allowed_before(view, first) if layout.cut.start > view.start else 0
-        return {f"the {policy} policy hides them": earlier - cut, _OVER_BUDGET: cut}
-    limit = (
-        f"they do not fit the {policy} policy's limit" if preamble.ceiling < preamble.free else _OVER_BUDGET
-    )
-    if layout.summary is None:
-        return {limit: earlier}
-    if _any_between(view, max(opening_end, layout.summary.through), first):
-        return {f"the summary stands in for the oldest; as for the rest, {limit}": earlier}
-    return {"the summary stands in for them": earlier}
-
-
-def _any_between(view: ChatView, after: int, before: int) -> bool:
-    oldest = next(view.log.oldest_first(view.snapshot, after=after, page=4), None)
-    return oldest is not None and oldest.seq < before
-
-
-def _allowed_before(view: ChatView, first: int) -> int:
-    """The messages of the whole turns in the policy's window that come before this `seq`."""
-    window = view.log.oldest_first(view.snapshot, after=view.start - 1, page=64)
-    older = takewhile(lambda each: each.seq < first, window)
-    return sum(1 for _ in dropwhile(lambda each: not each.message.is_human, older))
