@@ -5,22 +5,16 @@ first. So a strong hit is quoted whole, a weak and long one by a sentence or two
 before an equally good passage of a long reply.
 """
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from wellkept._base.patterns import lazy_regex
-from wellkept._base.positions import position
 from wellkept._base.values import to_bytes
 from wellkept._messages.tokens import FRAMING, Count
 from wellkept._prompt.quoting import date_label, recalled_block, undated
+from wellkept._prompt.sentences import Passage, Span, word_starts
 from wellkept._search.query import Hit
-from wellkept._search.terms import stop_words
 
-Span = tuple[int, int]
-"""Where some text starts and stops."""
 Total = Callable[[Sequence[Hit]], int]
 """The tokens that these hits together add to a prompt."""
 
@@ -34,25 +28,8 @@ _EXCERPT_VALUE = 0.6
 # Sizes are in bytes, in which a sentence is about as long in any script.
 _EXCERPT_BYTES, _PERSONS_EXCERPT_BYTES = 200, 300
 _LABEL_BYTES = 40
-_MIN_SENTENCE_BYTES = 30
-"""A shorter one, such as a heading or "Yes.", stays with the next."""
 _MAX_MISFITS = 6
 """The prompt is taken to be full after this many offers that do not fit."""
-
-_SENTENCE_END = lazy_regex(
-    r"(?<=[^\d\s][.!?])(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!Mrs\.)(?<!\.[a-z]\.)[\"')*]*+\s++|[。！？]|\n++"
-)
-_LEANS_BACK = lazy_regex(
-    r"\W*(?:he|she|it|they|this|that|these|those|his|her|its|their|so|but|however|instead|otherwise)\b", re.I
-)
-_QUALIFIES = lazy_regex(r"\W*(?:but|however|actually|instead|except|unless|no|not|wait|sorry)\b", re.I)
-_NOT_A_WORD = lazy_regex(r"\W+")
-_UNSPACED = lazy_regex("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3041-\u30ff\u3400-\u9fff]+")
-_ENDING = lazy_regex(r"(?<=...)(?:ing|ed|es|[esy])$")
-_START_CHARS = 6
-_FIRST_PERSON = lazy_regex(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur)\b")
-# Bonuses for a sentence, beside 1 for each term of the query that only it has.
-_ABOUT_SELF, _ASKS, _FOLLOWS_BEST, _PRECEDES_BEST = 0.25, -0.15, 0.3, 0.15
 
 
 class _Offer(NamedTuple):
@@ -69,7 +46,7 @@ def token_cost(hits: Sequence[Hit], count: Count) -> int:
 
 def excerpts_that_fit(hits: Sequence[Hit], query: str, tokens: int, count: Count, total: Total) -> list[Hit]:
     """The hits to quote in `tokens`, best first. Their passages are cut down to what is quoted."""
-    wanted = _word_starts(query)
+    wanted = word_starts(query)
     room = tokens - FRAMING - 1 - count(recalled_block([]))
     shown: dict[int, dict[str, list[Span]]] = {}
     sizes: dict[int, int] = {}
@@ -80,8 +57,7 @@ def excerpts_that_fit(hits: Sequence[Hit], query: str, tokens: int, count: Count
         hit, parts = hits[rank], shown.get(rank, {})
         if excerpt_bytes and passage in parts:
             continue
-        spans = _excerpt(passage, wanted, excerpt_bytes) if excerpt_bytes else [(0, len(passage))]
-        parts = parts | {passage: spans}
+        parts = parts | {passage: _spans(hit, passage, wanted, excerpt_bytes)}
         quoted, day = _cut_to(hit, parts), date_label(hit)
         size = count(undated(quoted) + "\n")
         extra = size - sizes.get(rank, 0) + (0 if day in days else count(day.rstrip()))
@@ -131,79 +107,17 @@ def _offers(hits: Sequence[Hit]) -> Iterator[_Offer]:
             value *= _NEXT_PASSAGE
 
 
-def _excerpt(passage: str, wanted: set[str], size: int) -> list[Span]:
-    """The passage's best sentence with those that it needs, and then the next best, up to about `size` bytes."""
-    spans = list(_sentences(passage))
-    if len(spans) < 2:
-        return [(0, len(passage))]
-    texts = [passage[start:stop].strip() for start, stop in spans]
-    scores = _sentence_scores(texts, wanted)
-    best = scores.index(max(scores))
-    bonuses = {best + 1: _FOLLOWS_BEST, best - 1: _PRECEDES_BEST}
-    chosen = _with_context(texts, best)
-    for place in sorted(range(len(texts)), key=lambda each: -scores[each] - bonuses.get(each, 0)):
-        more = chosen | _with_context(texts, place)
-        if (scores[place] > 0 or place in bonuses) and sum(
-            len(to_bytes(texts[each])) for each in more
-        ) <= size:
-            chosen = more
-    return [spans[place] for place in (best, *sorted(chosen - {best}))]
-
-
-def _sentences(text: str) -> Iterator[Span]:
-    start = 0
-    for end in _SENTENCE_END.finditer(text):
-        if len(to_bytes(text[start : end.end()].strip())) >= _MIN_SENTENCE_BYTES:
-            yield start, end.end()
-            start = end.end()
-    if text[start:].strip():
-        yield start, len(text)
-
-
-def _word_starts(query: str) -> set[str]:
-    """What to look for in a sentence: the start of each word of the query, or pairs of characters if it has no spaces.
-
-    This is rougher than the index's terms, and several times as quick. It only chooses within a matching passage.
-    """
-    text = query.casefold()
-    pairs = {run[at : at + 2] for run in _UNSPACED.findall(text) for at in range(max(1, len(run) - 1))}
-    words = set(_NOT_A_WORD.split(_UNSPACED.sub(" ", text))) - stop_words(query)
-    return pairs | {" " + _ENDING.sub("", word)[:_START_CHARS] for word in words if len(word) > 1}
-
-
-def _sentence_scores(texts: list[str], wanted: set[str]) -> list[float]:
-    """A term of the query counts for less when several of the sentences have it."""
-    spaced = (" " + _NOT_A_WORD.sub(" ", text.casefold()) for text in texts)
-    matches = [[start for start in wanted if start in text] for text in spaced]
-    frequency = Counter(term for found in matches for term in found)
-    return [
-        sum(frequency[term] ** -0.5 for term in sorted(found))
-        + _ABOUT_SELF * bool(_FIRST_PERSON.search(text))
-        + _ASKS * text.endswith(("?", "？"))
-        for text, found in zip(texts, matches, strict=True)
-    ]
-
-
-def _with_context(texts: list[str], place: int) -> set[int]:
-    """A sentence, the one that its "she" or "that" points back to, and the one that completes or corrects it."""
-    needed = {place}
-    if place and _LEANS_BACK.match(texts[place]):
-        needed.add(place - 1)
-    if place + 1 < len(texts):
-        introduces = texts[place].rstrip("*").endswith((":", "：", "?", "？")) or texts[place].startswith("#")
-        if introduces or texts[place].endswith("**") or _QUALIFIES.match(texts[place + 1]):
-            needed.add(place + 1)
-    return needed
+def _spans(hit: Hit, passage: str, wanted: set[str], excerpt_bytes: int) -> list[Span]:
+    if excerpt_bytes:
+        return Passage(hit.text, passage).excerpt(wanted, excerpt_bytes)
+    return [(0, len(passage))] if passage == hit.text else Passage(hit.text, passage).whole(wanted)
 
 
 def _cut_to(hit: Hit, parts: dict[str, list[Span]]) -> Hit:
-    """The hit with only these spans of its passages. Spans that touch are joined, and the first is `passage`."""
-    if parts == {hit.passage: [(0, len(hit.passage))]} and not hit.other_passages:
+    """The hit with only these spans of its text. Spans that touch are joined, and the first is `passage`."""
+    spans = [span for within in parts.values() for span in within]
+    if spans == [(0, len(hit.text))] and hit.passage == hit.text and not hit.other_passages:
         return hit
-    spans = []
-    for passage, within in parts.items():
-        offset = position(hit.text, passage)
-        spans += [(offset + start, offset + stop) for start, stop in within]
     joined: list[Span] = []
     for start, stop in sorted(spans):
         if joined and not hit.text[joined[-1][1] : start].strip():

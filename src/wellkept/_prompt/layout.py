@@ -203,9 +203,7 @@ class Planner:
         if self.pinned is not None or self.overflow == "error":
             return 0
         limit = self._room_for_new_hits(self.preamble.live_tokens)
-        best = found.best()
-        whole = token_cost(best.hits, self.count)
-        return whole if whole <= limit else token_cost(best.that_fit(limit, self.count), self.count)
+        return token_cost(found.best().that_fit(limit, self.count), self.count)
 
     def _room_for_new_hits(self, size: int) -> int:
         free = self.preamble.free

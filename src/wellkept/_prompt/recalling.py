@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from operator import attrgetter
 
 from wellkept._base.immutable import immutable
 from wellkept._base.positions import position
@@ -76,15 +77,30 @@ def make_finder(
 
 
 def dedupe(hits: Iterable[Hit], shown: Sequence[Step]) -> list[Hit]:
-    """Leaves out whatever repeats a message in the prompt or a better hit."""
+    """Leaves out whatever repeats a message in the prompt or a better hit.
+
+    The same words from another named speaker are no repeat. The newest repeat stays too if another hit came between,
+    since it may be a change back: Monday, then Tuesday, then Monday again.
+    """
     messages = [message for step in shown for message in step.messages]
     ids, texts = {each.id for each in messages}, {"", *(each.text.strip() for each in messages)}
-    kept = []
-    for hit in hits:
-        if hit.id not in ids and texts.isdisjoint((hit.text.strip(), hit.passage.strip())):
-            texts.add(hit.passage.strip())
-            kept.append(hit)
-    return kept
+    new = [
+        hit for hit in hits if hit.id not in ids and texts.isdisjoint((hit.text.strip(), hit.passage.strip()))
+    ]
+    copies: dict[tuple[str, str | None], list[Hit]] = {}
+    for hit in new:
+        name = None if hit.speaker == hit.role else hit.speaker
+        copies.setdefault((hit.passage.strip(), name), []).append(hit)
+    when = attrgetter("at", "position")
+    times = [when(same[0]) for same in copies.values()]
+    kept = set()
+    for best, *repeats in copies.values():
+        kept.add(best.id)
+        if (newest := max(repeats, key=when, default=None)) and any(
+            when(best) < at < when(newest) for at in times
+        ):
+            kept.add(newest.id)
+    return [hit for hit in new if hit.id in kept]
 
 
 def hits_that_fit(hits: Sequence[Hit], tokens: int, count: Count) -> list[Hit]:
