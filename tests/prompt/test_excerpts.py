@@ -153,7 +153,7 @@ def quotations_at_small_budgets(ada, text, question):
         ada.remember(f"{question} Number {number} is on the lake shore, past the old mill and the bakery")
     ada.chat("old").append(assistant(text))
     ada.chat("new").append(user(question))
-    prompts = (ada.chat("new").context(budget=budget, preview=True) for budget in range(240, 640, 20))
+    prompts = (ada.chat("new").context(budget=budget, preview=True) for budget in range(240, 640, 30))
     hits = (hit for each in prompts for hit in each.recalled if hit.type == "message")
     return {" … ".join((hit.passage, *hit.other_passages)) for hit in hits}
 

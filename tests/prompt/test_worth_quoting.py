@@ -61,8 +61,33 @@ def test_a_question_about_someone_gets_what_they_said_however_unlike_it(ada):
     ]
 
 
-def test_a_persons_turns_in_a_chat_on_the_subject_are_kept_however_far_from_the_match(ada):
-    replies = [assistant(f"Reply {number}.") for number in range(4)]
-    ada.chat("lake").append([user("I bought a kayak."), *replies, user("Mine is the red one.")])
+def test_a_persons_turns_in_a_chat_on_the_subject_need_only_a_faint_likeness(open_memory):
+    def vector(text):
+        likeness = {"kayak": 2, "paddle": 2, "red one": 0.1, "World Cup": -0.1}
+        return np.append(
+            embedder(1024)([f"{zlib.crc32(text.encode())}"])[0],
+            sum(v * (k in text) for k, v in likeness.items()),
+        )
+
+    ada = open_memory("memory://", embedder=lambda texts: [*map(vector, texts)]).user("ada")
+    for number in range(100):
+        ada.chat(f"c{number}").append(user(f"Parcel {number} arrived."))
+    aside = [
+        assistant("Enjoy it."),
+        user("Who won the World Cup?"),
+        assistant("France."),
+        assistant("In 1998."),
+    ]
+    ada.chat("lake").append([user("I bought a kayak."), *aside, user("Mine is the red one.")])
     ada.flush()
-    assert "Mine is the red one." in [hit.text for hit in recalled(ada, "I need a paddle")]
+    texts = {hit.text for hit in recalled(ada, "I need a paddle")}
+    assert {"Enjoy it.", "Mine is the red one."} <= texts
+    assert "Who won the World Cup?" not in texts
+
+
+def test_small_talk_is_quoted_only_as_the_answer_to_a_question(open_memory):
+    ada = open_memory("memory://").user("ada")
+    ada.chat("a").append([assistant("Shall I book the kayak?"), user("Yes please")])
+    ada.chat("b").append([assistant("The kayak is booked."), user("thanks!")])
+    texts = {hit.text for hit in recalled(ada, "What about my kayak?")}
+    assert texts == {"Shall I book the kayak?", "Yes please", "The kayak is booked."}

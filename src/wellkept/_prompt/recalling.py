@@ -6,6 +6,7 @@ from functools import cache, partial
 from operator import attrgetter
 
 from wellkept._base.immutable import immutable
+from wellkept._base.importance import is_small_talk
 from wellkept._base.positions import position
 from wellkept._engine.entry import Entry
 from wellkept._engine.snapshot import Snapshot
@@ -26,6 +27,7 @@ Search = Callable[[Query], list[Hit]]
 _TOKENS_PER_HIT, _TOKENS_PER_SHORT_HIT = 40, 25
 _MIN_HITS, _MAX_HITS = 8, 100
 _EXPLAINED_PINS = 5
+_MAX_SMALL_TALK_CHARS = 80
 _MAX_QUERY_CHARS = 2000
 """Sentences are chosen by the end of a long query, where its question usually is."""
 
@@ -65,7 +67,7 @@ def make_finder(
     @cache
     def found(skip: frozenset[int], k: int) -> list[Hit]:
         query = replace(wanted(), now=view.snapshot.now, k=k, skip=skip, skip_chat=skip_chat, for_prompt=True)
-        return branch.search(search, query) if query.text.strip() else []
+        return _without_small_talk(branch.search(search, query)) if query.text.strip() else []
 
     def find(shown: Sequence[Step]) -> Candidates:
         # Reading hits is a large part of a prompt's time, so it asks for no more than could fit beside these steps.
@@ -74,6 +76,22 @@ def make_finder(
         return Candidates(dedupe(hits, shown), f"{wanted().earlier}\n{wanted().text}"[-_MAX_QUERY_CHARS:])
 
     return find
+
+
+def _without_small_talk(hits: Sequence[Hit]) -> list[Hit]:
+    """Leaves out a bare "thanks!" or "yes", unless it has the query's words or follows a hit that asks something."""
+    idle, before = set(), dict[str | None, Hit]()
+    for hit in sorted((each for each in hits if each.type == "message"), key=attrgetter("position")):
+        last = before.get(hit.chat)
+        answers = last and last.speaker != hit.speaker and any(mark in last.text for mark in "?？؟")
+        if (
+            len(hit.text) < _MAX_SMALL_TALK_CHARS
+            and not (answers or "words" in hit.why)
+            and is_small_talk(hit.text)
+        ):
+            idle.add(hit.id)
+        before[hit.chat] = hit
+    return [hit for hit in hits if hit.id not in idle]
 
 
 def dedupe(hits: Iterable[Hit], shown: Sequence[Step]) -> list[Hit]:

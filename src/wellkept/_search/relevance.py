@@ -91,15 +91,19 @@ def worth_quoting(match: Match, rows: Array, found: dict[str, Array], echoes: Ar
     clear = strength >= max(needed, enough, min(_SHARE_FOR_NEIGHBOURS * best, 2 * enough))
     if best >= _STRONG:
         strength = strength + _ECHO_WEIGHT * echoes + _DATE_WEIGHT * dated
+    on_subject = np.ones(len(rows), bool)
     if match.has_vectors:
-        # What a person says in a chat on the query's subject is on that subject too, in whatever words.
-        by_person = match.entries["voice"][rows] == Voice.PERSON.value
+        # People change the subject within a chat. A turn with no likeness at all to the query is taken to have done so.
+        on_subject = (found["meaning.score"] > 0) | (coverage > _ANY)
+        # Otherwise, what a person says in a chat on the query's subject counts, however faint the likeness.
+        by_person = on_subject & (match.entries["voice"][rows] == Voice.PERSON.value)
         strength = np.maximum(
             strength, by_person * _CHAT_WEIGHT * found["chat.meaning"] * match.meaning_scale()
         )
     # Whatever someone said may bear on a question about them.
     strength = strength + _SPEAKER_WEIGHT * found.get("speaker.named", 0)
-    around = np.isin(rows, match.neighbourhood(rows[clear]))
+    nearby = match.neighbourhood(rows[clear])
+    around = np.isin(rows, nearby[1:-1]) | (np.isin(rows, nearby) & on_subject)
     kept: Array = (strength >= needed) | around | (dated & _asks_about_date(match))
     if not kept.any() and not _is_general(match):
         # In a space that is all on one subject, that subject's words and meaning score close to nothing.
