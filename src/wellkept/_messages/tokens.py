@@ -58,7 +58,7 @@ FILTER_MASKS = [sum(1 << bit for bit in bits) for bits in combinations(range(8),
 
 # Errors cancel in a long text, so part of the margin grows only as a square root. The margin on the pieces, whose
 # number is exact, is for other tokenizers.
-_PIECE_MARGIN, _SPLIT_MARGIN, _DEVIATIONS = 1.06, 1.55, 1.0
+_PIECE_MARGIN, _SPLIT_MARGIN, _DEVIATIONS = 1.06, 1.6, 1.0
 
 # No word is this long. Such a run, as in DNA or a held key, is charged by the letter.
 _LONGEST_WORD = 20

@@ -156,11 +156,11 @@ def _list_opening(text: str, at: int) -> Iterator[Span]:
         if _ITEM.match(line):
             if _indent(line) < depth:
                 depth = _indent(line)
-                yield start, start + min(len(line), _CHARS_AROUND)
-        elif line.strip() and not line[0].isspace():
-            ends = [each.end() for each in _BREAK.finditer(line.rstrip())]
-            begin = max((end for end in ends if line[end:].strip()), default=0)
-            yield start + max(begin, len(line) - _CHARS_AROUND), start + len(line)
+                yield start + depth, start + min(len(line), depth + _CHARS_AROUND)
+        elif line and not line[0].isspace():
+            stop = len(line.rstrip())
+            ends = (each.end() for each in _BREAK.finditer(line))
+            yield start + max(0, stop - _CHARS_AROUND, *(end for end in ends if end < stop)), start + stop
             return
 
 
