@@ -17,9 +17,7 @@ from wellkept._base.immutable import immutable
 from wellkept._engine.address import Address, OnDamage, naming_space, warn
 from wellkept._engine.cache import RowCache, WarmSpaces
 from wellkept._engine.directory import SpaceDirectory
-from wellkept._engine.format import FORMAT as FORMAT
 from wellkept._engine.format import StoreFormat
-from wellkept._engine.format import format_row as format_row
 from wellkept._engine.head import HEAD_KEY, Head, new_token
 from wellkept._engine.journal import Changes
 from wellkept._engine.rows import PAGE_ROWS, batched, scan_rows
