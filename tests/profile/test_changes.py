@@ -34,13 +34,60 @@ def prompt(space, question, **options):
 
 
 def test_a_long_history_that_arrives_newest_first_leaves_one_item_for_each_subject(ada, clock):
-    homes = [f"I live in {a}{b}ton." for a in ("Bar", "Kes", "Mil", "Dor", "Wex") for b in "aeio"]
+    homes = [f"I moved to {a}{b}ton." for a in ("Bar", "Kes", "Mil", "Dor", "Wex") for b in "aeio"]
     for age, home in enumerate(homes):
         ada.chat(f"c{age}").append([user(home), user(THINNERS)], at=clock.now - timedelta(days=40 * age))
     assert texts(ada) == [THINNERS, homes[0]]
     ada.forget(ada.profile()[0].id)
     assert texts(ada) == [homes[0]]
     assert "thinners" not in str([hit.text for hit in ada.recall("blood thinners", k=50)])
+
+
+def tell(space, clock, messages, *, newest_first=False):
+    """Says each message in a chat of its own, a day after the one before."""
+    dated = [(clock.now - timedelta(days=len(messages) - day), text) for day, text in enumerate(messages)]
+    for at, text in sorted(dated, reverse=newest_first):
+        space.chat(str(at.date())).append(user(text), at=at)
+
+
+VISIT, POSTPONED = "My mother's visit is on July 8.", "The visit has been moved to July 22."
+
+
+def test_a_district_does_not_replace_its_city_but_a_move_replaces_both(ada, clock):
+    tell(ada, clock, [BERLIN, "I live in Kreuzberg."])
+    assert sorted(texts(ada)) == [BERLIN, "I live in Kreuzberg."]
+    ada.chat("later").append(user(LISBON))
+    assert texts(ada) == [LISBON]
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_a_change_that_is_no_statement_by_itself_replaces_what_it_changes(ada, clock, newest_first):
+    tell(ada, clock, ["My rent is 1400 a month.", "Rent went up to 1550."], newest_first=newest_first)
+    assert texts(ada) == ["Rent went up to 1550."]
+
+
+def test_such_a_change_is_no_item_when_it_replaces_nothing_that_was_one(ada, clock):
+    tell(ada, clock, ["Rent went up to 1550.", "Rent went up to 1600."])
+    assert texts(ada) == []
+
+
+def test_such_a_change_takes_the_place_of_what_it_replaced(ada, clock):
+    tell(ada, clock, ["My rent is 1400 a month.", "Not a fan of mushrooms."])
+    place = texts(ada).index("My rent is 1400 a month.")
+    ada.chat("later").append(user("Rent went up to 1550."))
+    assert texts(ada).index("Rent went up to 1550.") == place == 0
+
+
+def test_a_visit_has_only_its_new_date(ada, clock):
+    tell(ada, clock, [VISIT, POSTPONED])
+    assert texts(ada) == [POSTPONED]
+    assert "July 22" in prompt(ada, "When does my mother get here?")
+
+
+def test_a_change_that_may_mean_either_of_two_things_replaces_neither(ada, clock):
+    other = "My brother's visit is on June 9."
+    tell(ada, clock, [VISIT, other, POSTPONED])
+    assert {VISIT, other} <= set(texts(ada))
 
 
 def test_a_new_statement_is_compared_with_a_bounded_number_but_finds_an_old_one_on_its_subject(

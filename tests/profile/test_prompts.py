@@ -39,6 +39,14 @@ def block(context):
     return next((each["content"] for each in context.messages if 'name="profile"' in each["content"]), "")
 
 
+def test_the_block_lists_its_items_oldest_first(quick):
+    said = [BERLIN, SPELLING, "I live in Kreuzberg.", THINNERS]
+    for month, text in enumerate(said, 1):
+        quick.chat(f"c{month}").append(user(text), at=f"2020-0{month}-01")
+    shown = block(ask(quick.chat("b"), "Write a haiku on rain."))
+    assert sorted(said, key=shown.index) == said
+
+
 def test_a_prompt_carries_the_profile_whatever_is_asked_unless_it_is_turned_off(ada):
     ada.chat("a").append([user(SPELLING), user(THINNERS)])
     context = ask(ada.chat("b"), "Write a haiku on rain.", system="Be kind.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wellkept._learning.statements import find_statements, replaces
+from wellkept._learning.statements.finding import THRESHOLD
 from wellkept.embedders import DEFAULT_MODEL, OnnxEmbedder
 
 HELD_OUT = Path(__file__).parent / "held_out"
@@ -49,7 +50,8 @@ def score_statements(name, embed):
     """A statement matches a marked one if it covers at least half of it."""
     texts, marked = zip(*read_messages(name), strict=True)
     right = chosen = found = 0
-    for spans, statements in zip(marked, find_statements(texts, embed), strict=True):
+    for spans, every in zip(marked, find_statements(texts, embed), strict=True):
+        statements = [one for one in every if one.confidence >= THRESHOLD]
         matches = [
             (one, (start, stop))
             for one in statements
@@ -72,6 +74,7 @@ def score_changes(embed):
             replaces(later[new.start : new.stop], new, earlier[old.start : old.stop], old)
             for new in news
             for old in olds
+            if old.confidence >= THRESHOLD
         )
         chosen += replaced
         wanted += label == "replaces"

@@ -65,14 +65,16 @@ def fit_words(texts, labels):
     rows, columns = np.array(
         [(row, index[f]) for row, some in enumerate(found) for f in some if f in index]
     ).T
+    values = np.array([model.feature_value(len(some)) for some in found])[:, None]
     weights, bias = np.zeros((OUTPUTS, len(names)), np.float32), np.zeros(OUTPUTS, np.float32)
     # A class of words is trusted more than one word, since more sentences bear on it.
     penalty = np.array([0.3 if name.startswith("<") and " " not in name else 1.2 for name in names])
 
     def gradients():
         scores = np.array([np.bincount(rows, output[columns], len(texts)) for output in weights]).T
-        errors = score_gradient(scores + bias, labels)
-        spread = np.array([np.bincount(columns, output[rows], len(names)) for output in errors.T.copy()])
+        errors = score_gradient(scores * values + bias, labels)
+        by_output = (errors * values).T.copy()
+        spread = np.array([np.bincount(columns, output[rows], len(names)) for output in by_output])
         return spread + penalty / len(texts) * weights, errors.sum(axis=0)
 
     descend([weights, bias], gradients, steps=100, rate=0.12)

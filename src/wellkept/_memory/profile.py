@@ -31,6 +31,9 @@ _ADDED, _CHANGED = "profile_added", "profile_changed"
 """Keys in the head's state: the last transactions that added to the profile, and that changed it otherwise."""
 _HAS_KEYS = "profile_has_keys"
 
+MIN_CONFIDENCE = 0.6
+"""A statement with less is an item only while it replaces a surer one."""
+
 _MAX_VALUES_OF_A_KEY = 16
 _LEADING_CATEGORIES = ("pinned", "health", "instruction")
 _LEADING_INSTRUCTION_CONFIDENCE = 0.75
@@ -232,9 +235,16 @@ class _SuccessorChains:
         items = [
             self._item(self._entries[id], members)
             for id, members in chains.items()
-            if self._is_true(self._entries[id]) and any(map(is_member, members))
+            if self._is_true(self._entries[id]) and any(map(_stands_alone, members))
         ]
-        return sorted(items, key=lambda item: (priority(self._entries[item.id], item.category), item.text))
+        return sorted(items, key=lambda item: (self._priority(item, chains[item.id]), item.text))
+
+    def _priority(self, item: ProfileItem, members: list[StoredEntry]) -> tuple[int, float, float]:
+        """An unsure statement matters as much as what it replaced."""
+        entry = self._entries[item.id]
+        if entry.type == STATEMENT and not _stands_alone(entry):
+            return min(map(priority, members))
+        return priority(entry, item.category)
 
     def _link_statements(self, statements: list[StoredEntry]) -> None:
         # An expired statement still replaces earlier ones, as a key's value does.
@@ -331,6 +341,13 @@ def item_of(entry: StoredEntry) -> ProfileItem:
         speaker=entry.body.get("speaker") if entry.type == STATEMENT else None,
         metadata=entry.metadata,
     )
+
+
+def _stands_alone(entry: StoredEntry) -> bool:
+    """Whether an entry would be an item even if it replaced nothing."""
+    if entry.type == STATEMENT:
+        return bool(entry.pinned or entry.body["confidence"] >= MIN_CONFIDENCE)
+    return is_member(entry)
 
 
 def _category(entry: StoredEntry) -> str:

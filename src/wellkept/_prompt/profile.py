@@ -66,7 +66,9 @@ class ProfileChoice:
         return chosen
 
     def text(self, items: Sequence[ProfileItem]) -> str:
-        return "\n".join([_HEADING, *(self._line(item)[0] for item in items)]) if items else ""
+        """The items oldest first, so that a model can settle a conflict that the rules left standing."""
+        lines = [self._line(item)[0] for item in sorted(items, key=lambda item: item.at)]
+        return "\n".join([_HEADING, *lines]) if items else ""
 
     def _line(self, item: ProfileItem) -> tuple[str, int]:
         if (name := (item.id, item.at)) not in self.profile.lines:

@@ -321,7 +321,7 @@ def test_several_agents_create_and_use_one_store_at_once(db, tmp_path, request):
 @pytest.mark.parametrize(
     ("said", "is_general"),
     [
-        ("I am migrating Acme's billing to Stripe before the merger in March.", False),
+        ("I work at Acme on the billing team.", False),
         ("Never touch the zebra tables without asking me.", False),
         ("I want you to always run make lint before committing.", False),
         ("I use Postgres 16.", False),

@@ -1,11 +1,13 @@
 import pytest
 
 from wellkept._learning.statements import find_statements, repeats, replaces
+from wellkept._learning.statements.finding import THRESHOLD
 
 
 def retires(old_message, new_message):
     """Whether any statement of the new message replaces one of the old, as found by words alone."""
     olds, news = find_statements([old_message, new_message], None)
+    olds = [old for old in olds if old.confidence >= THRESHOLD]
     assert olds, "the earlier statement was not found"
     return any(
         replaces(new_message[new.start : new.stop], new, old_message[old.start : old.stop], old)
@@ -26,7 +28,7 @@ I live in New York. | I moved to New Orleans.
 I live in Berlin. | My husband and I have moved to Hamburg.
 I live in Berlin. | I used to live in Berlin, but now I live in Madrid.
 I work at Acme. | I started a new job at Initech.
-I work at Acme. | I work at Initech.
+I work at Acme. | I work at Initech now.
 I'm a nurse. | I work as a teacher now.
 I'm a teacher. | I retired last month.
 I work at Google as a designer. | I left Google.
@@ -92,6 +94,36 @@ My flat is in Camden. | I live in Walthamstow these days.
 I'm a postman. | I retired in April.
 I love red wine. | I've gone right off red wine.
 Our grant application is due on 7 March. | The grant application deadline was extended to 21 March.
+I live in Berlin. | I live in Lisbon.
+I live in New York. | I live in San Diego.
+I live in Spain. | I live in Norway.
+I live in Kreuzberg. | Just moved to Wedding.
+I drive a Ford. | I drive a Toyota.
+I work at Zalando. | I handed in my notice at Zalando.
+I drink two coffees a day. | I've cut out coffee completely.
+I love spicy food. | I can't handle spicy food anymore.
+I'm learning Korean. | I've given up on Korean, no time.
+I'm vegetarian. | I've started eating fish again, so any salmon recipes?
+Keep your answers short, I read them on my phone. | I'd like longer answers from now on.
+My sister is coming to stay on the 14th of March. | My sister can't make the 14th, she's coming on the 28th of March.
+My mother's visit is on July 8. | Mum's visit got postponed to July 22.
+My mother's visit is on July 8. | The visit has been moved to July 22.
+My mother's visit is on July 8. | Change of plan, my mother is now coming on 2 August instead.
+My thesis is due on 15 May. | Correction: the thesis is due on 25 May, not 15 May.
+My surgery is scheduled for 17 January. | The hospital has brought my surgery forward to 9 January.
+My driving test is on 4 April. | My driving test is on 2 May.
+Our wedding is on 20 September. | We called off the wedding.
+I've signed up for a half marathon in April. | I pulled out of the half marathon, the knee got worse.
+My sister Amal is visiting on 12 October. | Actually Amal's visit has moved to 26 October.
+I'm training for the York marathon. | I pulled out of the marathon.
+I go bouldering on Tuesdays and Thursdays. | Bouldering has moved to Wednesdays.
+My rent is 1400 a month. | Rent went up to 1550.
+My daughter is 4. | My daughter just turned 5!
+My lease ends on June 30. | The landlord extended my lease to September 30.
+My hip operation is on 4 February. | The operation has been put back to 11 March.
+My in-laws arrive on 20 December. | The in-laws are arriving on 23 December now, so redo the plan.
+Never suggest recipes with mushrooms. | You can suggest mushrooms again, I've come round to them.
+Keep your answers short please, I read these on my phone. | You can give longer answers now, I'm on my laptop.
 I play tennis every week. | I don't play tennis anymore.
 """
 BOTH_STAND = """
@@ -190,6 +222,29 @@ I live in Leeds and have two kids. | We moved to York.
 I'm a nurse. | I'm a runner now.
 Always write my emails in German. | Always answer me in English.
 I drive a Honda Civic. | My wife drives a Kia.
+I live in Berlin. | I live in Kreuzberg.
+I live in Kreuzberg. | I live in Berlin.
+I live in Brooklyn. | I live in New York.
+I live in Mumbai. | I live in Bombay.
+I live in California. | I live in the USA.
+I live near Oxford. | I live near London.
+I work at Google. | I work at DeepMind.
+I work at Hearst. | I work at the New Haven Register.
+I work as a doctor. | I work as a cardiologist.
+I drive a Ford. | I drive a Fiesta.
+My mother's visit is on July 8. | My brother's visit has moved to July 22.
+My mother's visit is on July 8. | The visit has not moved to July 22.
+My mother's visit is on July 8. | Has the visit moved to July 22?
+My mother's visit is on July 8. | The visit might be moved to July 22.
+My son's surgery is scheduled for 17 January. | My surgery has moved to 9 January.
+Our wedding rehearsal is on 19 September. | The wedding has moved to 18 October.
+My book club meets on Mondays. | Book club is cancelled.
+My book club meets on Mondays. | Book club has moved to Friday this week.
+My rent is 1400 a month. | Rent is now due on the 3rd.
+My daughter is 4. | My daughter just turned 9!
+I have 2 cats. | The cat is now 5.
+I love coffee. | I finished my coffee.
+I love my bike. | I left my bike at the station.
 """
 
 

@@ -8,7 +8,8 @@ from wellkept._learning.statements.finding import MAX_STATEMENTS, THRESHOLD
 
 
 def found(text, embed=None):
-    return [text[statement.start : statement.stop] for statement in find_statements([text], embed)[0]]
+    [statements] = find_statements([text], embed)
+    return [text[each.start : each.stop] for each in statements if each.confidence >= THRESHOLD]
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,9 @@ def found(text, embed=None):
     [
         ("Always use British spelling.", ["Always use British spelling."]),
         ("I'm vegan, what can I cook?", ["I'm vegan"]),
+        ("I live in Graz, where's good for ramen?", ["I live in Graz"]),
+        ("I live in Canada, which tax form do I need?", ["I live in Canada"]),
+        ("I take thyroxine every morning, does that matter?", ["I take thyroxine every morning"]),
         ("im vegan what can i cook", ["im vegan"]),
         ("What can I cook, given that I'm vegan?", ["I'm vegan"]),
         ("Suggest a dessert, I'm allergic to nuts.", ["I'm allergic to nuts."]),
@@ -96,6 +100,11 @@ def test_words_that_are_not_the_persons_own_are_left_out(message):
         "Am I allergic to nuts?",
         "If I were vegan, I'd miss cheese.",
         "Write a toast for Jo. Use British spelling. Don't use emojis.",
+        "If my tenant calls, I can't pick up.",
+        "I've just uploaded my new lease.",
+        "I can always buy more later.",
+        "I returned my skis to the hire shop on 4 March and got $20 back.",
+        "I've never opened that menu.",
         "Vegetarians are often low in iron.",
         "Nilikuwa sokoni jana na kaka yangu.",
     ],
@@ -119,6 +128,12 @@ def test_a_statement_has_a_category_and_a_topic():
         ("fact", "home", False),
         ("instruction", "format", True),
     ]
+
+
+def test_a_preference_with_a_medical_reason_counts_as_health():
+    taste = "I much prefer sorbet to ice cream and usually avoid milkshakes"
+    statements = find_statements([f"{taste}.", f"{taste} because I'm fructose intolerant."], None)
+    assert [one.category for (one,) in statements] == ["preference", "health"]
 
 
 def test_the_embedder_is_called_once_and_only_for_likely_clauses():
@@ -159,7 +174,7 @@ def test_statements_lie_in_the_message_in_order_and_do_not_overlap(text):
     end = 0
     for statement in find_statements([text], None)[0]:
         assert end <= statement.start < statement.stop <= len(text)
-        assert THRESHOLD <= statement.confidence <= 1
+        assert 0 <= statement.confidence <= 1
         end = statement.stop
 
 

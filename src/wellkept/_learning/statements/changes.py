@@ -6,15 +6,16 @@ stand: a stale fact with its date does less harm than a true one lost.
 
 import re
 
-from wellkept._learning.statements.finding import Statement
-from wellkept._learning.statements.reading import Reading, any_of, read, stem, things_in, word_set
+from wellkept._learning.statements.finding import ENOUGH_FOR_A_CHANGE, Statement
+from wellkept._learning.statements.reading import Reading, any_of, read, stem, things_in
+from wellkept._learning.statements.updates import updates
 from wellkept._learning.statements.values import CHANGED, GIVES_NEW_VALUE, SETTINGS, without_scope
-from wellkept._learning.statements.words import CLASS_OF
+from wellkept._learning.statements.words import CLASS_OF, word_set
 
 _ENDED = any_of(
     r"no longer|no more|not(?=.* any ?(?:more|longer)\b)|no need|stop|stopped|quit|g[ai]ven? up|sold|got rid of|left|"
     r"(?:came|come|gone|went|am|me|got|weaned) (?:right )?off|finished|cancell?ed|dropped|drop|outgr[eo]wn?|"
-    r"gr[eo]wn? out of|"
+    r"gr[eo]wn? out of|cut out|resigned from|handed in my notice|"
     r"recovered from|discontinued|died|passed away|put down|healed|cleared up|"
     r"(?:forget|ignore|disregard|scrap|never mind)(?= what| about| my| the| that)"
 )
@@ -25,7 +26,7 @@ _STILL_TRUE = any_of(
     r"still|almost|nearly|(?:not|never) (?:\w+ )?(?:stop|stopped|quit|forget|left|sold|give up|given up|drop|moved?)"
 )
 _NOT_YET = any_of(
-    r"might|maybe|perhaps|thinking|considering|hoping|hope|wish|plan|planning|if|should|"
+    r"might|maybe|perhaps|thinking|considering|hoping|hope|wish|plan (?:to|on|is)|planning|if|should|"
     r"(?:want|like|love|trying|tried|have|need|going) to (?:stop|quit|give|come|move|go|sell|leave|become|switch)"
 )
 _FOR_A_WHILE = any_of(
@@ -41,12 +42,14 @@ _DISPLACED = re.compile(
     r"(?:traded|swapped)(?: in)?|replaced) (.+?)(?= to | for | with | now| from | ,|$)"
 )
 _CLAUSE_END = re.compile(r" (?:,|and|but|because|so|since|as|now that|after(?= my| the| a| i)) ")
+_ALLOWED_AGAIN = re.compile(r"\byou (?:can|may) (?!not)(.+?) again\b")
 _I_LIVE = any_of(r"^(?:i|we) (?:live|am living|are living)")
 _ALLERGY = any_of(r"allerg\w+|intoleran\w+|anaphyla\w+")
 _TAKING = any_of(
     r"take|takes|taking|took|(?:am|been|me) (?:\w+ )?(?:on|off)|prescribed|dose|use|using|inject|mg"
 )
 _LIKING = any_of("|".join(word for word, name in CLASS_OF.items() if name in ("like", "dislike")))
+_DAYS = things_in("mondays tuesdays wednesdays thursdays fridays saturdays sundays")
 _SUBJECT = re.compile(r"\b(?:my|our) ((?:\S+ ){1,5}?)(?:is|are|has|was|went|got|changed)\b")
 # A person has one of each of these at a time, unlike a friend, a child or a goal.
 _ONE_AT_A_TIME = word_set(
@@ -78,14 +81,21 @@ def replaces(new_text: str, new: Statement, old_text: str, old: Statement) -> bo
     topic = new.topic if new.topic == old.topic or is_home else None
     if not (topic or later.things & earlier.things) or later.wording == earlier.wording:
         return False
-    if (
-        not _is_settled(later, new)
-        or not _is_comparable(later, earlier, topic)
-        or _holds_more(earlier, later, old)
-    ):
+    if later.labels != earlier.labels and later.labels and earlier.labels:
+        return False
+    if not _is_settled(later, new) or _holds_more(earlier, later, old):
         return False
     if old.category == "health" and not _speaks_of_same_health(later, earlier):
         return False
+    if updates(later, earlier):
+        return True
+    # The other rules trust that the clause is lasting. "I finished my coffee" must not end "I love coffee".
+    is_trusted = new.confidence >= ENOUGH_FOR_A_CHANGE
+    return is_trusted and _is_of_same_person(later, earlier, topic) and _conflicts(later, earlier, old, topic)
+
+
+def _conflicts(later: Reading, earlier: Reading, old: Statement, topic: str | None) -> bool:
+    """Whether the later ends the earlier, reverses it, or gives another value for their shared `topic`."""
     if _ends(later, earlier, old) or _reverses(later, earlier):
         return True
     if later.has(_ADDS) or later.has(_PAST) or (earlier.has(_PAST) and not earlier.has(CHANGED)):
@@ -108,10 +118,7 @@ def _is_settled(later: Reading, new: Statement) -> bool:
     return new.category == "instruction" or not later.has(_NOT_YET)
 
 
-def _is_comparable(later: Reading, earlier: Reading, topic: str | None) -> bool:
-    """Whether both are about the same person, and the same one of several like things."""
-    if later.labels != earlier.labels and later.labels and earlier.labels:
-        return False
+def _is_of_same_person(later: Reading, earlier: Reading, topic: str | None) -> bool:
     if topic == "home":  # People move with their families.
         return not later.people or bool(re.search(r"\b(?:i|we)\b", later.plain))
     return topic == "partner" or later.people == earlier.people
@@ -127,7 +134,9 @@ def _holds_more(earlier: Reading, later: Reading, old: Statement) -> bool:
         ]
     people = {stem(word) for word in earlier.people}
     subjects = [
-        things for part in parts if (things := things_in(part) - (set() if "have" in part else people))
+        things
+        for part in parts
+        if (things := things_in(part) - _DAYS - (set() if "have" in part else people))
     ]
     return len(subjects) > 1 and not all(things & later.things for things in subjects)
 
@@ -182,6 +191,8 @@ def _is_what_ended(phrase: str, earlier: Reading, old: Statement) -> bool:
 
 def _reverses(later: Reading, earlier: Reading) -> bool:
     """Loving olives reverses hating them. Hating black olives is only an exception to loving olives."""
+    if (allowed := _ALLOWED_AGAIN.search(later.plain)) and earlier.negative:
+        return frozenset() != things_in(allowed[1]) <= earlier.things
     return (
         later.negative != earlier.negative
         and later.things == earlier.things != frozenset()
@@ -206,6 +217,8 @@ def _changes_attribute(later: Reading, earlier: Reading) -> bool:
 
 def _changes_amount(later: Reading, earlier: Reading) -> bool:
     """The same statement with another number, and a word to say that it changed."""
+    if "have" in earlier.plain.split() and re.search(r"\b(?:is|are) now\b", later.plain):
+        return False  # "The cat is now 5" is no new count of cats.
     cues = things_in(" ".join(CHANGED.findall(later.plain)))
     has_new_amount = bool(later.amounts and earlier.amounts - later.amounts)
     return (

@@ -129,9 +129,10 @@ _FILLER = _pattern(
 )
 _ASKING = (
     r"(?:(?:what|how|where|which|who|why|when)(?:['’]s| \w+)? (?:is|are|do|does|can|could|should|would|"
-    r"will)\b|what['’]s\b|"
+    r"will)\b|(?:what|where|how)['’]s\b|(?:what|which|how) \w+ \w+ (?:do|can|should) (?:i|we)\b|"
     r"(?:can|could|would|will|do) you\b|(?:can|could|should|do|shall) (?:i|we)\b|(?:is|are) (?:there|it|that|this)\b|"
-    r"any (?:\w+ )?(?:ideas?|tips?|suggestions?|advice|recommendations?|thoughts)\b|"
+    r"(?:does|will|would) (?:it|that|this)\b[^.!]{0,80}\?|"
+    r"any (?:\w+ )?(?:ideas?|tips?|suggestions?|advice|recommendations?|thoughts)\b|any [\w ]{1,40}\?|"
     r"(?:please )?(?:give|help|tell|show|find) me\b|(?:suggest|recommend) (?:an?|some)\w*\b)"
 )
 _JOINT = _pattern(

@@ -11,6 +11,8 @@ from wellkept._learning.excerpts import scope_of
 from wellkept._learning.statements.changes import repeats, replaces
 from wellkept._learning.statements.finding import Statement
 from wellkept._learning.statements.reading import read
+from wellkept._learning.statements.updates import subject as subject_of
+from wellkept._learning.statements.updates import updates
 from wellkept._memory import memories
 from wellkept._memory.profile import last_said
 
@@ -46,8 +48,10 @@ class KnownStatements:
             changed = [replace(same, conditions=memories.bounded([*same.conditions, *new.conditions]))]
         else:
             changed = []
-            for each in self._neighbours(new):
-                if message in each.sources:
+            neighbours = self._neighbours(new)
+            unclear = self._rivals(new, neighbours)
+            for each in neighbours:
+                if message in each.sources or each.id in unclear:
                     continue
                 if last_said(each) <= new.at:
                     new = self._linked(new, each)
@@ -61,6 +65,18 @@ class KnownStatements:
     def _is_said_again(self, old: StoredEntry, new: StoredEntry) -> bool:
         is_current = old.id not in self._replaced and old.ended_at is None
         return is_current and old.at <= new.at and scope_of(old) == scope_of(new)
+
+    def _rivals(self, new: StoredEntry, neighbours: list[StoredEntry]) -> set[str]:
+        """The ids of the statements that must stay, because "the visit has moved" may mean any one of them."""
+        later = read(new.text)
+        meant = {
+            each.id: subject_of(read(each.text))
+            for each in neighbours
+            if each.id not in self._replaced and last_said(each) <= new.at and updates(later, read(each.text))
+        }
+        if len(set(meant.values())) < 2:
+            return set()
+        return {id for id, about in meant.items() if about != subject_of(later)}
 
     def _put(self, entry: StoredEntry) -> None:
         before, said = self._entries.get(entry.id), last_said(entry)

@@ -3,6 +3,7 @@
 Each gives one score for every category and one for every topic. `training/statements/train.py` fits both.
 """
 
+import math
 from functools import cache
 from importlib.resources import files
 
@@ -21,6 +22,7 @@ TOPICS = (
 )
 WEIGHT_STEP = 1 / 16  # Words' weights are stored as whole multiples of this, in one byte each.
 _EMBEDDING_SHARE = 0.6
+_USUAL_FEATURES = 30
 
 
 @immutable
@@ -36,8 +38,11 @@ class StatementModel:
     output_bias: Floats
 
     def word_scores(self, text: str) -> Floats:
-        known = sorted(self.rows[feature] for feature in features(text) if feature in self.rows)
-        scores: Floats = self.word_weights[known].sum(axis=0) + self.word_bias
+        found = features(text)
+        known = [row for row in map(self.rows.get, found) if row is not None]
+        # The shipped weights are multiples of `WEIGHT_STEP`, so their sum is exact in any order.
+        total = self.word_weights.take(known, axis=0).sum(axis=0)
+        scores: Floats = total * feature_value(len(found)) + self.word_bias
         return scores
 
     def with_embedding(self, word_scores: Floats, vector: Floats) -> Floats:
@@ -48,10 +53,15 @@ class StatementModel:
         return mixed
 
 
+def feature_value(count: int) -> float:
+    """The value of each of `count` features. It falls, or a long clause would be confident by its length alone."""
+    return math.sqrt(_USUAL_FEATURES / count)
+
+
 def chance_of_lasting(scores: Floats) -> float:
     """The probability of any category but "none"."""
-    odds = np.exp(scores[: len(CATEGORIES)] - scores[: len(CATEGORIES)].max())
-    return float(1 - odds[0] / odds.sum())
+    none, *others = scores[: len(CATEGORIES)].tolist()  # For five numbers, numpy is slower.
+    return 1 - 1 / (1 + sum(math.exp(min(score - none, 50)) for score in others))
 
 
 def best_labels(scores: Floats) -> tuple[str, str]:
@@ -64,6 +74,6 @@ def shipped_model() -> StatementModel:
     with files(__package__).joinpath("weights.npz").open("rb") as file, np.load(file) as stored:
         arrays = dict(stored)
     names = arrays.pop("features").tobytes().decode().split("\n")
-    weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+    weights = {name: array.astype(np.float32, order="C") for name, array in arrays.items()}
     weights["word_weights"] *= WEIGHT_STEP
     return StatementModel({name: row for row, name in enumerate(names)}, **weights)

@@ -4,11 +4,12 @@ Chats hold far more questions, one-off orders and impersonal prose than any trai
 """
 
 import re
+from functools import cache
 
 import numpy as np
 
 from wellkept._learning.statements.clauses import Phrases, is_question
-from wellkept._learning.statements.model import CATEGORIES, TOPICS, Floats
+from wellkept._learning.statements.model import CATEGORIES, TOPICS, Floats, best_labels
 
 _RULED_OUT = 30.0  # Penalties are in log odds.
 _DOUBTFUL = 1.0
@@ -43,16 +44,22 @@ _STANDING_REQUEST = re.compile(
     r"in (?:the )?future)\b",
     re.IGNORECASE,
 )
-_PLAINLY_STANDING = re.compile(
+_PLAINLY_STANDING = Phrases(
     r"^(?:please )?(?:always|never|stop \w+ing)\b|\bfrom (?:now|here) on\b|\bgoing forward\b|^in (?:the )?future\b"
     r"|^when(?:ever)? (?:i (?:ask|paste|send|say|share|give|mention)|you (?:give|write|suggest|recommend))\b"
-    r"|\b(?:can|could|would) you (?:please )?(?:always|never|stop \w+ing)\b|\byou can (?:stop|quit) \w+ing\b",
-    re.IGNORECASE,
+    r"|\b(?:can|could|would) you (?:please )?(?:always|never|stop \w+ing)\b|\byou can (?:stop|quit) \w+ing\b"
 )
 _PASSING = Phrases(
     r"\b(?:tonight|tomorrow|right now|this (?:morning|afternoon|evening)|(?:till|until) \w+day|"
     r"(?:i|we) (?:nearly|almost|wish|might)|thinking (?:of|about)|"
-    r"i['’]ve never (?:actually )?(?:met|tried|attended|seen|read|heard|done))\b"
+    r"(?:i|we) (?:can|could) always|"
+    r"i(?:['’]ve| have)? never (?:actually )?(?!liked|enjoyed|cared|smoked|need)"
+    r"(?:\w+ed|met|seen|read|heard|done|thought))\b"
+    r"|^(?:\w+, )?(?:so )?if\b"
+)
+_PLAIN_TASTE = Phrases(
+    r"\bi (?:\w+ly |much |always )?(?:prefer|dislike|hate|avoid|can['’]?t stand) "
+    r"(?!(?:th(?:e|is|at|ese|ose)|it|your?|how)\b)"
 )
 _TASK = re.compile(
     r"(?:^|[.!?] |\b(?:you|please) )(?:write|draft|create|generate|compose|make|plan|design|build|describe|list)"
@@ -71,13 +78,25 @@ def penalties(message: str, clause: str) -> Floats | None:
         of_instruction -= _DOUBTFUL
     if min(of_self, of_instruction) > _RULED_OUT / 2:
         return None
-    found = np.zeros(len(CATEGORIES) + len(TOPICS), np.float32)
-    found[1 : len(CATEGORIES)] = of_self
-    found[CATEGORIES.index("instruction")] = of_instruction
     # The more a message says, the less likely any one clause of it is to be lasting. Health costs most to miss.
-    doubt = np.interp(len(message), _MESSAGE_LENGTHS, _DOUBT_AT_LENGTH)
-    found[1 : len(CATEGORIES)] += doubt
-    found[CATEGORIES.index("health")] -= doubt / 2
+    doubt = _doubt(min(len(message), _MESSAGE_LENGTHS[-1]))
+    found = np.zeros(len(CATEGORIES) + len(TOPICS), np.float32)
+    found[1 : len(CATEGORIES)] = of_self + doubt
+    found[CATEGORIES.index("instruction")] = of_instruction + doubt
+    found[CATEGORIES.index("health")] = of_self + doubt / 2
+    return found
+
+
+@cache
+def _doubt(message_length: int) -> float:
+    return float(np.interp(message_length, _MESSAGE_LENGTHS, _DOUBT_AT_LENGTH))
+
+
+def penalties_by_words_alone(word_scores: Floats) -> Floats:
+    """Without an embedding, a fact on none of the known topics is more often a passing detail."""
+    found = np.zeros_like(word_scores)
+    if best_labels(word_scores)[1] == "other":
+        found[CATEGORIES.index("fact")] = _DOUBTFUL * 0.75
     return found
 
 
@@ -87,7 +106,9 @@ def _unless_personal(message: str, clause: str) -> float:
     ):  # There are few examples of it, so only short and plain sentences are trusted.
         return 0.0 if "我" in clause[:6] and len(clause) <= _CHINESE_CHARACTERS else _RULED_OUT
     if _SELF.search(clause):
-        return 2 * _DOUBTFUL if _PASSING.search(clause) else 0.0
+        if _PASSING.search(clause):
+            return 2 * _DOUBTFUL
+        return -_DOUBTFUL if _PLAIN_TASTE.search(clause) else 0.0
     is_note = clause.count(" ") < _NOTE_WORDS and len(message) <= _SHORT_MESSAGE
     return _DOUBTFUL if is_note else _RULED_OUT
 

@@ -4,11 +4,7 @@ import re
 from functools import lru_cache
 
 from wellkept._base.immutable import immutable
-from wellkept._learning.statements.words import CLASS_OF, words
-
-
-def word_set(members: str) -> frozenset[str]:
-    return frozenset(members.split())
+from wellkept._learning.statements.words import CLASS_OF, word_set, words
 
 
 def any_of(source: str) -> re.Pattern[str]:
@@ -21,8 +17,10 @@ _FILLERS = word_set(
     ", ? a an the please really just actually very so also still btw remember that as said reminder "
     "quite absolutely totally definitely strongly always currently do am is are"
 )
+# "Horror films" and "horror" are the same taste.
+KINDS_OF_THING = word_set("movies movie films film food")
 # Words that say how a person stands to a thing, or when, and not which thing it is.
-_GENERAL = _FILLERS | word_set(
+_GENERAL = (_FILLERS | KINDS_OF_THING) | word_set(
     "i me my mine we us our you your it its them they he she him her his their this these those 's was were be been "
     "being have has had having does did will would can could should may must to of in on at for with from by about "
     "into up out off over back and or but if when whenever because since than then not no never any anymore more "
@@ -34,13 +32,17 @@ _GENERAL = _FILLERS | word_set(
     "earlier before after rule instruction request changed change mind doctor gp mg dose eat eating drink drinking "
     "play playing sold own turns turned come came grown new forward future fine ok okay thing things feel free right "
     "good well completely anyway ever usually drive driving switched switch instead rather called named "
-    "allergic allergy allergies intolerant intolerance enjoying watching movies movie films film food"
+    "allergic allergy allergies intolerant intolerance enjoying handle watching"
 )
 _AMOUNTS = word_set("one may pm st nd rd th half")
 _NEGATIVE = any_of(
     r"not|no|never|without|stop|stopped|quit|skip|drop|omit|gone off|sick of|tired of|leave out"
 )
 _NOW = re.compile(r"\bused to .*?(?:but|,) (?=.*\b(?:now|these days|nowadays|any ?more)\b)")
+_NEW_IN_A_NAME = re.compile(r"\b(New) (?=[A-Z])|\b(new) (?=york|zealand|jersey|orleans|mexico|england|delhi)")
+_SAME_PERSON = {
+    "mum": "mother", "mom": "mother", "dad": "father", "grandma": "grandmother", "grandpa": "grandfather"
+}  # fmt: skip
 _CAPITALISED = re.compile(r"(?<=\s)[A-Z]\w+")
 _LABEL = re.compile(
     r"(?<=[a-z] )[A-HJ-Z]\b(?!['’])|\b(?i:chapter|part|phase|version|module|round|sprint|unit) \d+"
@@ -77,7 +79,8 @@ class Reading:
 
 @lru_cache(maxsize=4096)  # Each new statement is compared with every old one.
 def read(text: str) -> Reading:
-    found = words(text)
+    text = _NEW_IN_A_NAME.sub(r"\1\2", text)  # As one word, "New York" is no sign of a change.
+    found = [_SAME_PERSON.get(word, word) for word in words(text)]
     whole = " ".join(found)
     plain = _NOW.split(whole)[-1]
     things = things_in(plain) or things_in(whole)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from wellkept._learning.statements.reading import Reading, any_of, stem, things_in, word_set
-from wellkept._learning.statements.words import CLASS_OF
+from wellkept._learning.statements.places import are_apart
+from wellkept._learning.statements.reading import Reading, any_of, stem, things_in
+from wellkept._learning.statements.words import CLASS_OF, word_set
 
 CHANGED = any_of(
     r"now|nowadays|these days|new|moved?|relocated|switch(?:ed)?|changed?|became|become|again|started|starting|"
@@ -28,7 +29,7 @@ _NOT_HOME = any_of(
     r"for (?:a|the|\w+|a few|a couple of) (?:days?|weeks?|weekend|summer|winter|semester)|for (?:a|the) month"
 )
 _SOMEONE_ELSE = re.compile(
-    r"^(?!.*\b(?:i|we)\b)(?:my|our|the) ((?:\S+ ){1,3}?)(?:has |have |just |now )*(?:lives?|moved|relocated)\b"
+    r"^(?!.*\b(?:i|we)\b)((?:\S+ ){1,4}?)(?:has |have |just |now )*(?:lives?|moved|relocated)\b"
 )
 _PLACE = re.compile(
     r"\b(?:in|to|near|outside|out of|home is|home in|for) (?:the )?(?!an? |my |our |and )(.+?)"
@@ -37,15 +38,7 @@ _PLACE = re.compile(
 _ORIGIN = re.compile(
     r"\b(?:from|left|leaving|than|after|moved out of|swapped|miss) (?:\S+ ?){1,2}?(?=to |for |and |,|$)"
 )
-_REGIONS = things_in(
-    "america usa states uk britain england scotland wales ireland canada mexico brazil argentina chile colombia peru "
-    "france germany spain portugal italy netherlands holland belgium switzerland austria poland czechia hungary "
-    "romania greece turkey sweden norway denmark finland ukraine russia india pakistan china japan korea taiwan "
-    "thailand vietnam indonesia malaysia philippines australia zealand egypt morocco nigeria kenya ghana israel "
-    "europe asia africa california texas florida ohio oregon colorado illinois michigan georgia virginia arizona "
-    "massachusetts pennsylvania carolina ontario quebec bavaria countryside suburbs city centre center downtown "
-    "north south east west coast"
-)
+_NEAR = any_of(r"near|outside")
 _SOFTWARE = things_in(" ".join(_members("software")))
 _WORKS = any_of("|".join(_members("trade")) + r"|work|working|job")
 
@@ -53,17 +46,17 @@ _WORKS = any_of("|".join(_members("trade")) + r"|work|working|job")
 def _moves_home(later: Reading, earlier: Reading) -> bool:
     if not (later.has(_RESIDES) and earlier.has(_RESIDES)) or later.has(_NOT_HOME):
         return False
-    if _SOMEONE_ELSE.findall(later.plain) != _SOMEONE_ELSE.findall(earlier.plain):
+    who, who_before = (things_in("".join(_SOMEONE_ELSE.findall(one.plain))) for one in (later, earlier))
+    if who != who_before:
         return False
     new, old = _place(later), _place(earlier)
     if not new or not old or later.negative or earlier.has(_WORKS) or new <= earlier.things:
         return False
     if old <= things_in(_ORIGIN.sub("", later.plain)):
         return False
-    # "I live in Germany" does not contradict "I live in Berlin". "We moved to Germany" is news.
+    # Neither "I live in Germany" nor "I live in Kreuzberg" contradicts "I live in Berlin". A move does.
     is_news = later.has(_MOVED) and not re.search(r"\byears ago\b|\bin \d{4}\b", later.plain)
-    is_vague = "near" in later.plain.split() or (new <= _REGIONS) != (old <= _REGIONS)
-    return is_news or not is_vague
+    return is_news or (are_apart(new, old) and not (later.has(_NEAR) or earlier.has(_NEAR)))
 
 
 def _place(reading: Reading) -> frozenset[str]:
@@ -110,13 +103,13 @@ def _changes_job(later: Reading, earlier: Reading) -> bool:
     if not later.has(_EMPLOYED) or later.negative:
         return False
     new, old = (things_in(" ".join(_EMPLOYER.findall(one.plain)[:1])) for one in (later, earlier))
-    if new and old and not new & old and (later.has(CHANGED) or (new & later.names and old & earlier.names)):
+    # With no sign of a change, another name may be a part of the same employer, or another word for the same work.
+    if new and old and not new & old and later.has(CHANGED):
         return True
     new_role, old_role = (things_in(" ".join(_ROLE.findall(one.plain))) for one in (later, earlier))
     if new_role and old_role:
-        both_say_so = "work as" in later.plain and "work as" in earlier.plain and not new_role & old_role
         is_a_trade = later.has(_WORKS) or "promoted" in later.plain or bool(new)  # Unlike "I'm a runner now".
-        return is_a_trade and not new_role <= old_role and (later.has(CHANGED) or both_say_so)
+        return is_a_trade and not new_role <= old_role and later.has(CHANGED)
     is_new_job = re.search(r"\bnew job\b|\b(?:changed|switched) (?:jobs|careers?)\b", later.plain)
     return bool(is_new_job and not old_role and not new & old)
 
@@ -155,10 +148,17 @@ def _changes_age(later: Reading, earlier: Reading) -> bool:
     return new is not None and old is not None and new[1] != old[1]
 
 
+_MAKES = things_in(
+    "toyota honda ford volkswagen bmw audi tesla volvo nissan kia hyundai mazda subaru skoda renault peugeot fiat "
+    "chevrolet jeep mercedes lexus citroen porsche suzuki mitsubishi dacia"
+)
+
+
 def _changes_car(later: Reading, earlier: Reading) -> bool:
     if later.things <= earlier.things or earlier.things <= later.things:
         return False
-    both_say_so = later.plain.startswith("i drive") and earlier.plain.startswith("i drive")
+    # "A Fiesta" may be the same car as "a Ford", but "a Toyota" is not.
+    both_say_so = all(one.plain.startswith("i drive") and one.things & _MAKES for one in (later, earlier))
     return (later.has(CHANGED) or both_say_so) and not later.names & earlier.names
 
 
@@ -170,10 +170,10 @@ _DEADLINE_WORDS = things_in(
 
 def _moves_deadline(later: Reading, earlier: Reading) -> bool:
     new, old = later.things - _DEADLINE_WORDS, earlier.things - _DEADLINE_WORDS
-    if new and old:
-        same_work = new == old or ((new <= old or old <= new) and later.has(CHANGED))
-    else:
-        same_work = new == old and later.has(CHANGED)
+    # A later statement that names the work in fewer words is left to `updates`.
+    same_work = (new == old != frozenset()) or (
+        later.has(CHANGED) and (new == old or frozenset() < old <= new)
+    )
     return same_work and bool(later.amounts) and not later.amounts <= earlier.amounts
 
 
@@ -203,6 +203,7 @@ _LENGTHS = _choices(
 )
 _TONES = _choices(formal="formal formally professional", casual="casual casually informal relaxed")
 _SCOPE = re.compile(r"\b(?:when|whenever|if|for|in(?= my| our| code| emails?)) (.+?)(?= ,|$)")
+_REASON = re.compile(r" (?:,|because|since|as) i (?!ask|want|prefer|would).*")
 _REJECTED = re.compile(
     r"\b(?:not|never|no|stop|stopped|instead of|rather than|from(?! now)|too)\b.*?(?= ,| to | but |$)"
 )
@@ -227,9 +228,10 @@ def _changes_choice(kinds: tuple[Mapping[str, str], ...], later: Reading, earlie
 
 def _changes_setting(kinds: tuple[Mapping[str, str], ...], later: Reading, earlier: Reading) -> bool:
     """An instruction for one subject is an exception to a general one, and no change to it."""
+    orders = (_REASON.sub("", one.plain) for one in (later, earlier))
     new, old = (
-        things_in(" ".join(_SCOPE.findall(one.plain) + re.findall(r"\bmy (?!questions)(\w+)", one.plain)))
-        for one in (later, earlier)
+        things_in(" ".join(_SCOPE.findall(order) + re.findall(r"\bmy (?!questions)(\w+)", order)))
+        for order in orders
     )
     return new == old and _changes_choice(kinds, later, earlier)
 

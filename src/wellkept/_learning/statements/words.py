@@ -3,6 +3,8 @@
 import re
 from itertools import pairwise
 
+from wellkept._base.patterns import lazy_regex
+
 _WORD = re.compile(
     r"[\u3040-\u30ff\u3400-\u9fff]|\d+|[^\W\d_\u3040-\u30ff\u3400-\u9fff]+(?:'[a-z]+)?[+#]*|[?,]"
 )
@@ -88,6 +90,25 @@ _CLASSES = {
 CLASS_OF = {word: name for name, members in _CLASSES.items() for word in members.split()}
 
 
+def word_set(members: str) -> frozenset[str]:
+    return frozenset(members.split())
+
+
+_IRREGULAR_PAST = word_set(
+    "was were had did went came got took made gave bought brought sold paid spent met saw said told spoke sent found "
+    "left lost won ran drove flew wrote began chose kept felt thought ate drank slept sat led built broke fell forgot "
+    "heard lent rang wore caught taught threw woke set put cut done gone seen taken given written begun chosen spoken "
+    "eaten driven"
+)
+_ADVERBS = word_set("just also already even still only once now then first always never often not kinda")
+_PERSONS = frozenset(("i", "we", "my", "our"))
+_FIGURES = {
+    "<date>": lazy_regex(r"<month> 0|0 (?:st |nd |rd |th )?(?:of )?<month>|<weekday>"),
+    "<time>": lazy_regex(r"0 [ap]m\b"),
+    "<ago>": lazy_regex(r" (?:ago |last (?:week|month|night|<week))"),
+}
+
+
 def words(text: str) -> list[str]:
     """The words in lower case, with contractions written out. Each Chinese or Japanese character is a word."""
     found: list[str] = []
@@ -102,7 +123,7 @@ def words(text: str) -> list[str]:
 
 
 def features(text: str) -> set[str]:
-    """Words, their beginnings and endings, pairs of words or classes, and how the sentence starts."""
+    """Words, their beginnings and endings, pairs of words or classes, how the sentence starts, its tense and dates."""
     plain = ["0" if word.isdigit() else word for word in words(text)]
     classed = ["^", *(f"<{CLASS_OF[word]}>" if word in CLASS_OF else word for word in plain), "$"]
     found = {*plain, *classed[1:-1], " ".join(classed[:3]), " ".join(classed[:4])}
@@ -111,8 +132,35 @@ def features(text: str) -> set[str]:
         if len(word) > 5:
             found.update((word[:5] + "-", "-" + word[-3:]))
     for place, word in enumerate(classed):
-        if word in ("i", "we", "my", "our"):
+        if word in _PERSONS:
             found.update(f"{word} .. {later}" for later in classed[place + 1 : place + 5])
-    if not {"i", "we", "my", "our", "me"}.intersection(plain):
+    if _PERSONS.isdisjoint(plain) and "me" not in plain:
         found.add("<impersonal>")
+    joined, tense = " ".join(classed), _tense(plain)
+    figures = [name for name, pattern in _FIGURES.items() if pattern.search(joined)]
+    found.update((tense, *figures), (f"{tense} {name}" for name in figures))
     return found
+
+
+def _tense(plain: list[str]) -> str:
+    """The form of the verb after the first "I" or "we". Most single events are told in the past or the perfect."""
+    start = next((place for place, word in enumerate(plain) if word in ("i", "we")), len(plain))
+    verbs = [
+        word for word in plain[start + 1 : start + 7] if word not in _ADVERBS and not word.endswith("ly")
+    ]
+    if not verbs:
+        return "<no-verb>"
+    first, second, *_ = *verbs, ""
+    if first == "have":
+        if second == "been":
+            return "<have-been>"
+        return "<perfect>" if _is_past(second) else "<have>"
+    if first in ("am", "are"):
+        return "<progressive>" if second.endswith("ing") else "<be>"
+    if first in ("will", "would", "could", "should", "might", "must", "need", "want"):
+        return "<modal>"
+    return "<past>" if _is_past(first) else "<present>"
+
+
+def _is_past(word: str) -> bool:
+    return word in _IRREGULAR_PAST or (word.endswith("ed") and not word.endswith("eed"))
