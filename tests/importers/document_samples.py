@@ -46,8 +46,28 @@ def row(*cells):
     return f"<w:tbl><w:tr>{''.join(f'<w:tc>{paragraph(each)}</w:tc>' for each in cells)}</w:tr></w:tbl>"
 
 
-def docx(*blocks, footnote=None):
+def item(text, num=1, level=0):
+    numbering = f'<w:numPr><w:ilvl w:val="{level}"/><w:numId w:val="{num}"/></w:numPr></w:pPr>'
+    return paragraph(text).replace("</w:pPr>", numbering)
+
+
+def numbering(*levels):
+    """List 1 has these levels, each a format and a pattern. List 2 is the same, and starts again at 7."""
+    defined = "".join(
+        f'<w:lvl w:ilvl="{at}"><w:start w:val="1"/><w:numFmt w:val="{format}"/><w:lvlText w:val="{pattern}"/></w:lvl>'
+        for at, (format, pattern) in enumerate(levels)
+    )
+    restart = '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="7"/></w:lvlOverride>'
+    return f'<w:abstractNum w:abstractNumId="0">{defined}</w:abstractNum>' + "".join(
+        f'<w:num w:numId="{id}"><w:abstractNumId w:val="0"/>{more}</w:num>'
+        for id, more in ((1, ""), (2, restart))
+    )
+
+
+def docx(*blocks, footnote=None, **parts):
     with zipfile.ZipFile(file := BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, xml in parts.items():
+            archive.writestr(f"word/{name}.xml", f"<w:{name} {_W}>{xml}</w:{name}>")
         archive.writestr(
             "word/document.xml", f"<w:document {_W}><w:body>{''.join(blocks)}</w:body></w:document>"
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.importers.document_samples import docx, paragraph, pdf, row
+from tests.importers.document_samples import docx, item, numbering, paragraph, pdf, row
 from tests.search.toys import Toy, said
 from wellkept import InvalidInput, LimitExceeded, MissingExtra, SecretRefused
 from wellkept.importers import import_file
@@ -72,6 +72,17 @@ def test_a_hit_names_its_file_and_heading(bo, name):
         ("a.html", "10<sup>3</sup> m<sup>2</sup> on the 1<sup>st</sup>", "10^3 m2 on the 1st"),
         ("a.html", "Rent: <del>100</del><s>150</s><ins>200</ins>", "Rent: 200"),
         ("a.html", '<p style="top:0; DISPLAY: none">no</p>yes<a class="headerlink">#</a>', "yes"),
+        (
+            "a.html",
+            "<ol start=3><li>a<ul><li>b</ul><li hidden>no<li><p>c<li value=9>d<li></ol>e",
+            "3. a\n\nb\n\n4. c\n\n9. d\n\ne",
+        ),
+        (
+            "a.html",
+            "<ol type=I start=4><li>a<ol type=a><li>b<li>c</ol><li>d</ol>",
+            "IV. a\n\na. b\nb. c\n\nV. d",
+        ),
+        ("a.html", "<ol reversed start=2><li>a<li>b</ol><ol start=x><li>c</ol>", "2. a\n1. b\n\n1. c"),
         ("a.html", "<div>" * 3000 + "deep", "deep"),
         ("a.html", "<li><b>a</b>" * 6000, "\n".join("a" * 6000)),
         ("a.html", '<meta charset="koi8-r">Привет'.encode("koi8-r"), "Привет"),
@@ -81,11 +92,40 @@ def test_a_hit_names_its_file_and_heading(bo, name):
         ("a.TXT", "[2026-01-01] Ada: hello", "[2026-01-01] Ada: hello"),
         ("a.md", "[![badge](b.svg)](c)", "[![badge](b.svg)](c)"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_file_is_read_as_a_person_sees_it(bo, name, content, text):
     import_file(bo, save(name, content))
     assert stored(bo) == {name: text}
+
+
+def test_words_lists_keep_the_numbers_that_word_shows(bo):
+    levels = numbering(("decimal", "%1."), ("decimal", "%1.%2"), ("lowerLetter", "(%3)"), ("bullet", "o"))
+    blocks = [item("A"), item("B", level=1), paragraph("C"), item("D", level=1), item("E", level=2)]
+    blocks += [
+        item("F", level=3),
+        item("G"),
+        item("H", level=1),
+        item("I", num=0),
+        item("J", 2),
+        item("K", 2),
+    ]
+    import_file(bo, save("a.docx", docx(*blocks, numbering=levels)))
+    lines = [*filter(None, stored(bo)["a.docx"].split("\n"))]
+    assert lines == ["1. A", "1.1 B", "C", "1.2 D", "(a) E", "F", "2. G", "2.1 H", "I", "7. J", "8. K"]
+
+
+def test_a_heading_that_its_style_numbers_is_found_by_its_number(bo):
+    numbered = '<w:pPr><w:numPr><w:numId w:val="1"/></w:numPr></w:pPr>'
+    style = f'<w:style w:type="paragraph" w:styleId="Heading1">{numbered}</w:style>'
+    blocks = [
+        paragraph(each, "Heading1") + paragraph("Agreed.")
+        for each in ("Rent", "Keys", "Pets", "Noise", "End")
+    ]
+    import_file(
+        bo, save("a.docx", docx(*blocks, numbering=numbering(("decimal", "Clause %1")), styles=style))
+    )
+    assert bo.recall("clause 4")[0].metadata["heading"] == "Clause 4 Noise"
 
 
 def test_words_footnotes_are_not_named_after_the_last_heading(bo):
@@ -269,6 +309,7 @@ def test_an_expired_documents_headings_are_not_listed_before_the_sweep(open_memo
     prompt = str(ada.chat("c").context(budget=1000, notes=True).messages)
     assert "mine.md" in prompt
     assert "Diagnosis" not in prompt
+    assert "older." not in prompt
 
 
 def test_a_documents_pages_do_not_crowd_other_notes_out_of_a_prompts_index(bo):

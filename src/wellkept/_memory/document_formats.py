@@ -19,6 +19,7 @@ from wellkept._base.errors import InvalidInput, LimitExceeded, missing_extra
 from wellkept._base.immutable import immutable
 from wellkept._base.patterns import lazy_regex
 from wellkept._base.values import MIB
+from wellkept._memory.list_numbers import HTMLList, with_word_numbers
 from wellkept._messages.message import encodable
 
 MAX_FILE_BYTES = 256 * MIB
@@ -60,6 +61,7 @@ _HEADING_TAGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _MAX_DEPTH = 5000
 _UNSHOWN_TAGS = {"script", "style", "template", "noscript", "svg", "nav", "del", "s", "strike"}
 _UNSHOWN_STYLE = lazy_regex(r"(?i)(?<![\w-])display\s*:\s*none")
+_WORD_BODY = lazy_regex(r"word/document\d?\.xml")
 _WORD_NOTES = lazy_regex(r'<ol><li id="(?:foot|end)note-')
 """Mammoth lists a Word file's footnotes and endnotes after its last paragraph."""
 _GAPS = ("", " ", " | ", "\n", "\n\n")
@@ -209,16 +211,21 @@ def _word(data: bytes) -> list[DocumentSection]:
     if data.startswith((_OLE_SIGNATURE, rb"{\rtf")):
         raise InvalidInput("It is in an old Word format. Save it as .docx, and import that.")
     converted = mammoth.convert_to_html(
-        _without_media(data),
+        _prepared(data),
         style_map="p[style-name='Title'] => h1:fresh",
         include_embedded_style_map=False,
         convert_image=lambda image: [],
     )
-    return _html_sections(_WORD_NOTES.sub(r"<h1>Footnotes</h1>\g<0>", converted.value, count=1))
+    html = _WORD_NOTES.sub(r"<h1>Footnotes</h1>\g<0>", converted.value, count=1)
+    # The true numbers are in the text by now. Mammoth's lists would start again at 1 after any other paragraph.
+    return _html_sections(html.replace("<ol>", "<ul>").replace("</ol>", "</ul>"))
 
 
-def _without_media(docx: bytes) -> BytesIO:
-    """A copy of a Word file with only its XML, which is checked against the limit before any is expanded."""
+def _prepared(docx: bytes) -> BytesIO:
+    """A copy of a Word file with only its XML, and with the numbers of lists as text.
+
+    The XML is checked against the limit before any is expanded.
+    """
     import zipfile
 
     copy = BytesIO()
@@ -228,14 +235,19 @@ def _without_media(docx: bytes) -> BytesIO:
             raise LimitExceeded(
                 f"It expands to more than the limit of {MAX_MARKUP_BYTES // MIB} MiB. Split it."
             )
-        tags = 0
+        tags, files = 0, {}
         for each in parts:
             if each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise zipfile.BadZipFile  # Word uses no other method, and zipfile cannot bound their output.
             with old.open(each) as part:
                 xml = part.read(each.file_size)
             _check_count(tags := tags + xml.count(b"<"), MAX_TAGS, "tags")
-            new.writestr(each.filename, xml)
+            files[each.filename] = xml
+        for name, xml in files.items():
+            if _WORD_BODY.fullmatch(name) and (numbering := files.get("word/numbering.xml")):
+                new.writestr(name, with_word_numbers(xml, numbering, files.get("word/styles.xml")))
+            else:
+                new.writestr(name, xml)
     return copy
 
 
@@ -261,6 +273,7 @@ class _Element(NamedTuple):
     hidden: bool = False
     in_cell: bool = False
     preformatted: bool = False
+    numbers: HTMLList | None = None
 
 
 def _is_unshown(tag: str, attributes: Mapping[str, str]) -> bool:
@@ -284,6 +297,8 @@ class _ShownText:
         """How many cells of this row have begun since the last text. All but the last of them are empty."""
         self._heading: str | None = None
         self._in_heading = False
+        self._marker = ""
+        """The number of a list item that has had no text yet."""
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         _check_count(len(self._open), _MAX_DEPTH, "tags inside each other")
@@ -291,9 +306,16 @@ class _ShownText:
         hidden = outer.hidden or _is_unshown(tag, attributes)
         # Word wraps each cell's text in a paragraph, and a row should stay on one line.
         gap = "" if hidden else " " if outer.in_cell and tag == "p" else _GAP_AROUND.get(tag, "")
-        self._open.append(
-            _Element(tag, gap, hidden, outer.in_cell or gap == " | ", outer.preformatted or tag == "pre")
+        numbers = (
+            HTMLList(attributes) if tag == "ol" else None if tag in ("ul", "menu", "li") else outer.numbers
         )
+        self._open.append(
+            _Element(
+                tag, gap, hidden, outer.in_cell or gap == " | ", outer.preformatted or tag == "pre", numbers
+            )
+        )
+        if tag == "li" and outer.numbers and not hidden:
+            self._marker += outer.numbers.marker(attributes)
         self._separate(gap)
         self._cells_begun += gap == " | "
         if tag in _HEADING_TAGS and not hidden:
@@ -301,7 +323,10 @@ class _ShownText:
             self._in_heading = True
 
     def end(self, tag: str) -> None:
-        self._separate(self._open.pop().gap)
+        closed = self._open.pop()
+        self._separate(closed.gap)
+        if tag == "li" and not closed.hidden:
+            self._marker = ""
         if tag in ("tr", "table"):
             self._cells_begun = 0
         if tag in _HEADING_TAGS and self._in_heading:
@@ -316,8 +341,12 @@ class _ShownText:
         exact = self._open[-1].preformatted
         self._separate(" " if text[:1].isspace() and not exact else "")
         if words := text if exact else " ".join(text.split()):
-            self._pieces += [self._gap or self._power_sign(words), "| " * (self._cells_begun - 1), words]
-            self._cells_begun = 0
+            self._pieces += [
+                self._gap or self._power_sign(words),
+                "| " * (self._cells_begun - 1),
+                self._marker + words,
+            ]
+            self._cells_begun, self._marker = 0, ""
             self._gap = " " if text[-1].isspace() and not exact else ""
 
     def close(self) -> list[DocumentSection]:

@@ -59,7 +59,12 @@ def unexpired(snapshot: Snapshot, links: Iterable[Link]) -> Iterator[Link]:
 
 
 def count(snapshot: Snapshot) -> int:
-    return sum(number for name, number in snapshot.head.counts.items() if name.startswith("note/"))
+    """How many notes there are, without those that have expired."""
+    stored = snapshot.head.by_type["note"]
+    # Only a document's notes can expire. Their links are read only if something awaits a sweep.
+    if not stored or next(expired_links(snapshot), None) is None:
+        return stored
+    return sum(1 for _ in unexpired(snapshot, snapshot.scan_links(_NOTES)))
 
 
 def info(link: Link) -> NoteInfo:
