@@ -17,7 +17,7 @@ from wellkept._engine.entry import KeepCondition, StoredEntry
 from wellkept._engine.snapshot import Snapshot, parse
 from wellkept._engine.transaction import Transaction
 from wellkept._memory import summarisers, turns
-from wellkept._memory.chats import SUMMARY, TRIMMED, UNSHARED, ChatLog, holders
+from wellkept._memory.chats import SUMMARY, TRIMMED, UNSHARED, ChatLog, attached_links, holders
 from wellkept._memory.policies import RollingSummary
 from wellkept._memory.turns import StoredTurn
 from wellkept._messages.message import Message, Text
@@ -29,6 +29,8 @@ Health = Literal["healthy", "retrying", "degraded", "recovering"]
 _STORED_SETTINGS = ("turns", "summary_tokens", "total_tokens", "batch", "timeout")
 _DIRTY = key("unsettled")
 _FAILURES_UNTIL_DEGRADED = 3
+_COPIED_FROM = "copied_from"
+"""The name of a fork's attachment that lists the ids of the summaries from which its own was copied."""
 
 
 @immutable
@@ -152,10 +154,32 @@ def _extended(
     }
 
 
+def copy_trimmed_summary(tx: Transaction, original: ChatLog, fork: ChatLog) -> None:
+    """Gives a new fork the summary of the original's trimmed messages. The copy has the same sources and expiry."""
+    ids, copies = [id for each in original.attachments(tx, _COPIED_FROM) for id in each.body], []
+    for name in ([TRIMMED], [TRIMMED, UNSHARED]):
+        if saved := original.attachment(tx, *name):
+            ids.append(saved.id)
+            copies.append(fork.attach(tx, *name, type=TRIMMED, body=saved.body, conditions=saved.conditions))
+    if copies:
+        conditions = [KeepCondition((each.id,)) for each in copies]
+        fork.attach(tx, _COPIED_FROM, type=_COPIED_FROM, body=ids, conditions=conditions)
+        # A sweep by age dates a summary by the start of its chat.
+        fork.update_header(tx, started_at=(original.header(tx) or {})["started_at"])
+
+
 def trimmed_summaries(snapshot: Snapshot, entries: Iterable[StoredEntry]) -> list[StoredEntry]:
-    """The summaries of trimmed messages to forget along with these entries. A rebuild would restore their text."""
-    chats = (ChatLog(str(each.chat)) for each in entries if each.type == SUMMARY)
-    return [each for log in chats for each in log.attachments(snapshot, TRIMMED)]
+    """The summaries to forget along with these entries: those of trimmed messages, and forks' copies of them.
+
+    A rebuild would restore their text.
+    """
+    chats = {str(each.chat) for each in entries if each.type in (SUMMARY, TRIMMED)}
+    if ids := {each.id for chat in chats for each in ChatLog(chat).attachments(snapshot, TRIMMED)}:
+        lists = snapshot.linked(attached_links(snapshot, _COPIED_FROM))
+        chats |= {str(each.chat) for each in lists if ids.intersection(each.body)}
+    return snapshot.follow(
+        (name for chat in sorted(chats) for name in ChatLog(chat).summary_keys()), expired=True
+    )
 
 
 def lines_of(summary: StoredEntry) -> list[str]:

@@ -114,6 +114,8 @@ class MessageWriter:
         if private := original.is_private(tx):
             self.log.make_private(tx)
         branches.fork(tx, original, self.log, original.up_to(tx, last_id), before)
+        if all(each.id != last_id for each in original.opening(tx)):  # Those come before what was trimmed.
+            summary.copy_trimmed_summary(tx, original, self.log)
         if private:  # A fork with no messages has a header too.
             self.log.update_header(tx, private=True)
         self.log.set_retention(tx, original.retention(tx))

@@ -93,3 +93,61 @@ def test_it_survives_forgetting_a_trimmed_message_that_a_fork_holds(memory, ada)
     assert all(words in prompt(ada) for words in ("allergic to peanuts", "oboe"))
     assert "tea" not in "".join(ada.export())
     assert memory.check().ok
+
+
+def forked(space, original="c", id="fork"):
+    """A fork that has gone on for two turns."""
+    chat = space.chat(original, policy=POLICY)
+    fork = chat.fork(chat.entries()[-1].id, id)
+    fork.append([user("I ride a bike."), assistant("Noted."), user("I bake bread."), assistant("Noted.")])
+    space.flush()
+    return fork
+
+
+def test_a_fork_keeps_the_summary_of_what_was_trimmed_before_it(memory, ada, tea):
+    early = ada.chat("c", policy=POLICY).fork(ada.chat("c").entries()[0].id, "early", before=True)
+    fork = forked(ada)
+    ada.chat("c").clear()
+    ada.flush()
+    assert "allergic to peanuts" in early.summary().text
+    assert "like tea" not in early.summary().text
+    assert "allergic to peanuts" in json.dumps(fork.context(budget=2000, profile=False, query="").messages)
+    assert memory.check().ok
+
+
+@pytest.mark.parametrize("url", ["memory://"])
+@pytest.mark.parametrize("restored", [False, True])
+@pytest.mark.parametrize("by_subject", [False, True])
+def test_forgetting_reaches_the_summary_in_a_fork_of_a_fork(memory, ada, tea, by_subject, restored):
+    middle = forked(ada)
+    forked(ada, "fork", "last").trim()
+    middle.clear()
+    if restored:
+        memory.user("copy").restore(ada.export())
+        ada = memory.user("copy")
+    assert "peanuts" in ada.chat("last").summary().text
+    ada.forget(ada.mentions("peanut") if by_subject else ada.chat("c").summary().id)
+    ada.forget(each.id for each in ada.profile())
+    ada.flush()
+    assert "peanut" not in "".join(ada.export())
+    assert not by_subject or "oboe" in ada.chat("last").summary().text
+    assert memory.check().ok
+
+
+@pytest.mark.parametrize("url", ["memory://"])
+def test_a_forks_copy_of_the_summary_expires_with_the_trimmed_messages(ada, clock):
+    say(ada, "I am allergic to peanuts.", "I play the oboe.", retention=Retention.days(1))
+    say(ada, "I own a kayak.", retention=Retention.days(9))
+    ada.chat("c", policy=POLICY).trim()
+    fork = forked(ada)
+    assert "peanuts" in fork.summary().text
+    clock.advance(days=2)
+    assert "peanuts" not in json.dumps(fork.context(budget=2000).messages)
+
+
+@pytest.mark.parametrize("url", ["memory://"])
+def test_a_fork_at_the_opening_system_message_has_no_summary(ada):
+    [first] = ada.chat("c").append({"role": "system", "content": "Be brief."})
+    say(ada, "I am allergic to peanuts.", "I play the oboe.")
+    assert ada.chat("c", policy=POLICY).trim().messages == 2
+    assert ada.chat("c", policy=POLICY).fork(first, "fork").summary() is None
