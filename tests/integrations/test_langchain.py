@@ -14,6 +14,7 @@ from tests.prompt.providers import true_tokens
 from tests.talk import assistant, user
 from wellkept import InvalidInput
 from wellkept.integrations.langchain import WellkeptMiddleware, structured_tools
+from wellkept.tooling import Tool
 
 THREAD = {"configurable": {"thread_id": "monday"}}
 
@@ -195,3 +196,24 @@ def test_a_space_and_a_tool_that_needs_approval_are_refused(ada):
         WellkeptMiddleware(ada, budget=100)
     with pytest.raises(InvalidInput, match="HumanInTheLoopMiddleware"):
         structured_tools(replace(each, needs_approval=True) for each in ada.tools())
+
+
+def test_the_budget_covers_instructions_and_tools(ada):
+    chat, rules = ada.chat("monday"), "Be kind. " * 200
+    chat.append([user("word " * 50), assistant("Yes.")] * 60)
+    tools = structured_tools([Tool.of(page, description=rules)])
+    agent, prompts = scripted(chat, "Done.", budget=2000, tools=tools, system_prompt=rules)
+    ask(agent, "Read.")
+    assert 800 < sum(map(true_tokens, said(prompts[0]))) <= 2000 - true_tokens(rules)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("private", [False, True])
+def test_an_unanswered_private_chat_does_not_stop_another_chat_from_saving(ada, private, is_async):
+    ada.chat("abandoned", private=True).append(user("Hello?"))
+    chat, call = ada.chat("monday", private=private), calls("remember", text="Plays the oboe.")
+    agent, _ = scripted(chat, call, "Noted.", budget=4000, tools=structured_tools(ada.tools()))
+    question = {"messages": [user("I play the oboe.")]}
+    asyncio.run(agent.ainvoke(question)) if is_async else agent.invoke(question)
+    assert len(ada.memories()) == (not private)
+    assert roles(chat) == ["user", "assistant", "tool", "assistant"]

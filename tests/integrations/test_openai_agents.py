@@ -7,7 +7,7 @@ from agents.extensions.handoff_filters import remove_all_tools
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from tests.prompt.providers import texts, true_tokens
-from wellkept import AsyncMemory, InvalidInput, Window
+from wellkept import AsyncMemory, BudgetExceeded, InvalidInput, Window
 from wellkept.integrations.openai_agents import WellkeptSession, function_tools
 
 UNTRACED = RunConfig(tracing_disabled=True)
@@ -77,7 +77,7 @@ def test_a_packed_run_recalls_and_stores_only_what_a_plain_run_does(ada, run, ha
     logs = []
     for name in ("plain", "packed"):
         session = WellkeptSession(ada.chat(name))
-        config = session.run_config(UNTRACED, budget=1000) if name == "packed" else UNTRACED
+        config = session.run_config(UNTRACED, budget=2100) if name == "packed" else UNTRACED
         agent, model = desk(ada.tools(), **handing)
         expert = run(agent, "Which locker is mine?", session, config).last_agent
         run(expert, "Which locker is mine?", session, config)
@@ -90,7 +90,7 @@ def test_a_packed_run_recalls_and_stores_only_what_a_plain_run_does(ada, run, ha
 def test_a_handoffs_filter_still_decides_what_the_next_agent_sees(ada, run):
     session = WellkeptSession(ada.chat("monday"))
     agent, model = desk(ada.tools(), input_filter=remove_all_tools)
-    run(agent, "Note it.", session, session.run_config(UNTRACED, budget=1000))
+    run(agent, "Note it.", session, session.run_config(UNTRACED, budget=2100))
     assert ["red bicycle" in str(call.input) for call in model.calls] == [False, True, False]
 
 
@@ -109,7 +109,7 @@ def test_a_long_chat_in_another_format_is_packed_within_the_budget(ada, run):
 def test_a_packed_run_that_waits_for_approval_stores_nothing_recalled_when_it_resumes(ada, run):
     ada.remember("The locker is number 418.")
     session = WellkeptSession(ada.chat("monday"))
-    config = session.run_config(UNTRACED, budget=1000)
+    config = session.run_config(UNTRACED, budget=2100)
     agent, model = desk(replace(each, needs_approval=True) for each in ada.tools())
     paused = run(agent, "Which locker is mine?", session, config)
     assert len(ada.memories()) == 1
@@ -264,3 +264,22 @@ def test_the_configs_policy_for_reasoning_ids_and_its_filter_apply_to_every_prom
     run(Agent("a", model=model, tools=[page]), "Read", session, session.run_config(base, budget=1000))
     sent = [(call.input[1]["type"], "id" in call.input[1], call.system_instructions) for call in model.calls]
     assert sent == [("reasoning", policy is None, "Filtered")] * 2
+
+
+def test_the_budget_covers_instructions_and_tools(ada, run):
+    chat, rules = ada.chat("monday"), "Be kind. " * 200
+    chat.append([user("word " * 50), {"role": "assistant", "content": "Yes."}] * 60)
+    model, session = ScriptedModel([*reading(1), says("Done")]), WellkeptSession(chat)
+    agent = Agent("a", model=model, instructions=rules, tools=[replace(page, description=rules)])
+    run(agent, "Read", session, session.run_config(UNTRACED, budget=2000))
+    assert 200 < largest_prompt(model) <= 2000 - 2 * true_tokens(rules)
+    with pytest.raises(BudgetExceeded, match="instructions"):
+        run(agent, "Read", session, session.run_config(UNTRACED, budget=1000))
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_an_unanswered_private_chat_does_not_stop_another_session_from_saving(ada, run, private):
+    ada.chat("abandoned", private=True).append(user("Hello?"))
+    session = WellkeptSession(ada.chat("monday", private=private))
+    run(desk(ada.tools())[0], "Note my bicycle.", session, session.run_config(UNTRACED, budget=4000))
+    assert len(ada.memories()) == (not private)

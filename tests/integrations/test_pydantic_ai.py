@@ -260,3 +260,12 @@ def test_a_huge_call_or_result_is_clipped_in_the_request_only(ada):
         "Fetched",
     ]
     assert size(result.all_messages()) > 12_000
+
+
+@pytest.mark.parametrize("kind", ["instructions", "system_prompt"])
+def test_the_budget_covers_instructions_and_tools(ada, kind):
+    chat, rules = ada.chat("monday"), "Be kind. " * 200
+    chat.append([{"role": "user", "content": "word " * 50}, {"role": "assistant", "content": "Yes."}] * 60)
+    agent, prompts = scripted("Done.", tools=[ai.Tool(page, description=rules)], **{kind: rules})
+    ask(agent, chat, "Read.", budget=2000)
+    assert 200 < size(prompts[0][kind == "system_prompt" :]) <= 2000 - 2 * true_tokens(rules)

@@ -124,8 +124,17 @@ def test_a_copy_with_other_hints_still_converts_its_arguments():
     def weekday(day: date):
         return day.isoweekday()
 
-    tool = replace(Tool.of(weekday), needs_approval=True)
+    tool = replace(Tool.of(weekday), destructive=True)
     assert Toolbox([tool]).call("weekday", {"day": "2026-03-01"}).text == "7"
+
+
+def test_a_tool_that_needs_approval_runs_only_if_the_caller_says_that_it_has_it():
+    refunds = []
+    tools = Toolbox([Tool.of(lambda: refunds.append(7), name="refund", needs_approval=True)])
+    refused = tools.call("refund")
+    assert (refused.is_error, "approved=True" in refused.text, refunds) == (True, True, [])
+    assert not tools.call("refund", approved=True).is_error
+    assert refunds == [7]
 
 
 def takes_anything(*values): ...

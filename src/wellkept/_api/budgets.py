@@ -39,14 +39,16 @@ def largest_turn(history: Sequence[Message], provider: Provider, count: Count) -
 
 
 def tools_tokens(chat: Chat, definitions: Sequence[object]) -> int:
-    """What these tools' definitions take of a budget."""
+    """What these tools' definitions, and any instructions that are sent beside the prompt, take of a budget."""
     return (
         chat._core.count_tokens(encodable(json.dumps(definitions, ensure_ascii=False))) if definitions else 0
     )
 
 
-def context_beside_tools(chat: Chat, tools: int, *, budget: int, **options: Any) -> Context:
+def context_beside_tools(chat: Chat, tools: int, *, budget: int | None, **options: Any) -> Context:
     """A prompt within what is left of the budget once the tools' definitions have taken `tools` tokens."""
+    if budget is None and (budget := chat._core.options.budget) is None:
+        return chat.context(**options)  # It raises, and says how to set a budget.
     try:
         return chat.context(budget=max(checked_count(budget, "The budget") - tools, 1), **options)
     except BudgetExceeded as error:
@@ -55,6 +57,6 @@ def context_beside_tools(chat: Chat, tools: int, *, budget: int, **options: Any)
         needed = error.needed + tools
         raise BudgetExceeded(
             f"The call needs at least {needed:,} tokens, and its budget is {budget:,}. The tools' definitions "
-            f"take {tools:,} of them. Raise the budget, or offer fewer tools.",
+            f"and any instructions take {tools:,} of them. Raise the budget, or offer fewer tools.",
             needed,
         ) from None

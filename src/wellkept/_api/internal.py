@@ -49,7 +49,7 @@ from wellkept._api.notes import Notes
 from wellkept._api.openai_client import HostedModel, explained
 from wellkept._api.openai_client import connect as connect_openai
 from wellkept._api.pauses import INTERRUPTED, Pause, Position, TurnProgress
-from wellkept._api.private_calls import refuse_if_private
+from wellkept._api.private_calls import called_from, refuse_if_private
 from wellkept._api.project_tools import mcp_tools
 from wellkept._api.replies import chat_message, first_choice, joined_chunks
 from wellkept._api.sessions import as_id, throwaway_chat
@@ -100,7 +100,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject.
     "as_composite", "create_note", "note_paths", "refuse_private_note", "rewrite_note",
     # The agent: where its turn stands, and calling a model or a tool with or without an event loop.
     "INTERRUPTED", "Pause", "Position", "TurnProgress", "context_beside_tools", "tools_tokens",
-    "Blocking", "Mailbox", "OnText", "Waiter", "bind_call", "detached", "within",
+    "Blocking", "Mailbox", "OnText", "Waiter", "bind_call", "called_from", "detached", "within",
     # The proxy's request with memory, and reading a reply of Chat Completions.
     "CHAT_COMPLETIONS", "ModelCall", "chat_message", "first_choice", "joined_chunks",
     # Importers: what was imported before, and telling wellkept's own export from other files.

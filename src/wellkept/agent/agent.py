@@ -176,6 +176,7 @@ class Agent:
         handle, toolbox = _sync_chat(chat), Toolbox([*self.tools, *Toolbox(tools)])
         budget = self.budget or default_budget(handle) or _DEFAULT_BUDGET
         loop = Loop(
+            chat=handle,
             progress=TurnProgress(handle),
             prompt=_prompt_builder(handle, toolbox, {"budget": budget, "system": self.system} | options),
             model=self.model,

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from wellkept import (
+    Chat,
     Context,
     Model,
 )
@@ -23,6 +24,7 @@ from wellkept._api.internal import (
     Waiter,
     accept_message,
     bind_call,
+    called_from,
     detached,
     in_thread,
     read_message,
@@ -70,6 +72,7 @@ class Loop:
     """One run. It is written once, as a coroutine, and `waiter` makes it block or use the event loop."""
 
     _: KW_ONLY
+    chat: Chat
     progress: TurnProgress
     prompt: Callable[..., Context]
     model: Model
@@ -132,7 +135,8 @@ class Loop:
         if not tool.read_only and not await self.waiter.store(partial(self.progress.start, position)):
             return ToolResult(INTERRUPTED, is_error=True)
         try:
-            value = await self.waiter.call(bound)
+            with called_from(self.chat, call.arguments):
+                value = await self.waiter.call(bound)
             return value if isinstance(value, Question) else ToolResult.of(value)
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the model is told and can react.
             return ToolResult.failure(error)

@@ -5,7 +5,14 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, NotRequired
 
 from wellkept import AsyncChat, Chat, InvalidInput
-from wellkept._api.internal import in_thread, read_message, unwrapped
+from wellkept._api.internal import (
+    called_from,
+    context_beside_tools,
+    in_thread,
+    read_message,
+    tools_tokens,
+    unwrapped,
+)
 from wellkept._base.checks import checked_count, checked_instance
 from wellkept._base.errors import missing_extra
 from wellkept._base.values import JSONObject, digest
@@ -20,10 +27,12 @@ try:
         ModelRequest,
         ModelResponse,
         PrivateStateAttr,
+        ToolCallRequest,
     )
     from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
     from langchain_core.tools import StructuredTool, ToolException
-    from langgraph.runtime import Runtime
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+    from langgraph.runtime import Runtime, get_runtime
     from langgraph.types import Command
 except ImportError:
     raise missing_extra("LangChain", "langchain") from None
@@ -50,7 +59,7 @@ class WellkeptMiddleware(AgentMiddleware[_TurnState, Any]):
     Args:
         chat: The chat to keep the messages in. Or, so that one agent serves many users, a function that takes
             LangGraph's `Runtime` and returns the chat.
-        budget: The most tokens for each prompt. The default is the `Memory`'s.
+        budget: The most tokens for each request, with its instructions and tools. The default is the `Memory`'s.
         **options: Further options of `chat.context`.
     """
 
@@ -84,6 +93,19 @@ class WellkeptMiddleware(AgentMiddleware[_TurnState, Any]):
         packed = await in_thread(lambda: self._pack(request))
         return _recorded(await handler(_with_prompt(request, packed)), request, packed)
 
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        """Tells the memory tools which chat calls them."""
+        with called_from(self._chat_for(get_runtime()), request.tool_call["args"]):
+            return handler(request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        """`wrap_tool_call` for an agent that runs in an event loop."""
+        runtime = get_runtime()
+        with called_from(await in_thread(lambda: self._chat_for(runtime)), request.tool_call["args"]):
+            return await handler(request)
+
     def after_agent(self, state: _TurnState, runtime: Runtime[Any]) -> dict[str, Any]:
         """Stores the answer. A reply is stored only after other middleware has had its chance to edit it."""
         _store(self._chat_for(runtime), state)
@@ -99,7 +121,12 @@ class WellkeptMiddleware(AgentMiddleware[_TurnState, Any]):
     def _pack(self, request: ModelRequest[Any]) -> list[JSONObject]:
         chat = self._chat_for(request.runtime)
         _store(chat, request.state)
-        return chat.context(format="openai", **self._options).messages
+        system = (
+            each for each in (request.system_message, *request.messages) if isinstance(each, SystemMessage)
+        )
+        tools = (each if isinstance(each, dict) else convert_to_openai_tool(each) for each in request.tools)
+        taken = tools_tokens(chat, [*(each.text for each in system), *tools])
+        return context_beside_tools(chat, taken, format="openai", **self._options).messages
 
 
 def structured_tools(tools: Iterable[Tool]) -> list[StructuredTool]:

@@ -13,6 +13,8 @@ from wellkept import (
 from wellkept._api.internal import (
     accept_message,
     batched,
+    called_from,
+    context_beside_tools,
     count_tokens,
     default_budget,
     encodable,
@@ -21,6 +23,7 @@ from wellkept._api.internal import (
     read_message,
     repaired,
     throwaway_chat,
+    tools_tokens,
     unwrapped,
 )
 from wellkept._base.checks import checked_count, checked_instance
@@ -28,8 +31,17 @@ from wellkept._base.errors import missing_extra
 from wellkept.tooling import Tool, Toolbox
 
 try:
-    from agents import FunctionTool, RunConfig, SessionSettings, TResponseInputItem
+    from agents import (
+        FunctionTool,
+        Handoff,
+        RunConfig,
+        RunContextWrapper,
+        SessionSettings,
+        TResponseInputItem,
+        handoff,
+    )
     from agents.run_config import CallModelData, ModelInputData
+    from agents.tool_context import ToolContext
 except ImportError:
     raise missing_extra("The Agents SDK", "openai-agents") from None
 
@@ -89,7 +101,7 @@ class WellkeptSession:
         Args:
             base: A config to copy. Its `session_input_callback` and `session_settings` are replaced. Its
                 `call_model_input_filter` is given the packed prompt.
-            budget: The most tokens for each prompt. The default is the `Memory`'s.
+            budget: The most tokens for each request, with its instructions and tools. The default is the `Memory`'s.
             **options: Further options of `chat.context`.
         """
         base = base or RunConfig()
@@ -107,13 +119,15 @@ class WellkeptSession:
             return history
 
         async def before_call(call: CallModelData[Any]) -> ModelInputData:
-            items = with_id_policy(await in_thread(lambda: packer.repack(call.model_data.input)))
+            beside = await packer.sent_beside(call)
+            items = with_id_policy(await in_thread(lambda: packer.repack(call.model_data.input, beside)))
             packed = replace(call.model_data, input=items)
             if base.call_model_input_filter is None:
                 return packed
             filtered = base.call_model_input_filter(replace(call, model_data=packed))
             return await filtered if isawaitable(filtered) else filtered
 
+        vars(start)["wellkept_chat"] = self._chat  # A tool is given the config, but not the session.
         config = replace(
             base,
             session_input_callback=start,
@@ -141,32 +155,59 @@ class _RunPacker:
         self._chat, self._budget, self._options = chat, budget, options
         self._first: tuple[list[Any], int | None] | None = None
         """The run's first prompt, and the position of the newest message in it."""
+        self._mcp_tools: dict[str, list[Any]] = {}
+        """By agent. Servers are asked once in a run."""
 
     def start(self, new: list[Any]) -> list[Any]:
         self._chat.append(new)
         newest = self._chat.entries(limit=1, newest_first=True)
-        prompt = self._context()
-        self._first = (prompt, newest[0].position if newest else None)
+        prompt = self._context(0, preview=True)  # The agent is not known yet, so `repack` makes the real one.
+        self._first, self._mcp_tools = (prompt, newest[0].position if newest else None), {}
         return prompt
 
-    def repack(self, items: list[Any]) -> list[Any]:
+    async def sent_beside(self, call: CallModelData[Any]) -> list[object]:
+        """The instructions and the definitions of tools and handoffs. A tool that may be enabled is included."""
+        agent = call.agent
+        if agent.mcp_servers and agent.name not in self._mcp_tools:
+            self._mcp_tools[agent.name] = await agent.get_mcp_tools(RunContextWrapper(call.context))
+        tools = [
+            {"name": each.name, "description": each.description, "parameters": each.params_json_schema}
+            for each in (*agent.tools, *self._mcp_tools.get(agent.name, ()))
+            if isinstance(each, FunctionTool) and each.is_enabled and not each.defer_loading
+        ]
+        handoffs = [
+            {
+                "name": each.tool_name,
+                "description": each.tool_description,
+                "parameters": each.input_json_schema,
+            }
+            for each in (to if isinstance(to, Handoff) else handoff(to) for to in agent.handoffs)
+            if each.is_enabled
+        ]
+        return [*filter(None, [call.model_data.instructions]), *tools, *handoffs]
+
+    def repack(self, items: list[Any], beside: list[object]) -> list[Any]:
+        taken = tools_tokens(self._chat, beside)
         if self._first:
             prompt, position = self._first
             added = [each.message for each in self._chat.entries(after=position)]
             if _gist(items) == _gist([*prompt, *added]):
-                return self._context() if added else items
+                return self._context(taken)
         # The input is not what the chat holds: a handoff has filtered it, say, or it is for an agent used as a tool.
         # The model must see nothing that was taken out, so the input is packed on its own.
         alone = throwaway_chat(count_tokens=partial(count_tokens, self._chat))
         for batch in batched(items, _ITEMS_PER_APPEND):
             alone.append(batch)
-        context = alone.context(
-            budget=self._budget, format="responses", query="", profile=False, preview=True
+        context = context_beside_tools(
+            alone, taken, budget=self._budget, format="responses", query="", profile=False, preview=True
         )
         return context.messages if context.omitted else items
 
-    def _context(self) -> list[Any]:
-        return self._chat.context(budget=self._budget, format="responses", **self._options).messages
+    def _context(self, taken: int, **overrides: Any) -> list[Any]:
+        options = self._options | overrides
+        return context_beside_tools(
+            self._chat, taken, budget=self._budget, format="responses", **options
+        ).messages
 
 
 def _gist(items: list[Any]) -> list[tuple[str, int, str]]:
@@ -187,8 +228,11 @@ def function_tools(tools: Iterable[Tool]) -> list[FunctionTool]:
     toolbox = Toolbox(tools)
 
     def converted(tool: Tool) -> FunctionTool:
-        async def invoke(_: object, arguments: str) -> str:
-            return (await in_thread(lambda: toolbox.call(tool.name, arguments))).text
+        async def invoke(context: ToolContext[Any], arguments: str) -> str:
+            start = context.run_config.session_input_callback if context.run_config else None
+            with called_from(getattr(start, "wellkept_chat", None), arguments):
+                # The SDK has asked for approval by now.
+                return (await in_thread(lambda: toolbox.call(tool.name, arguments, approved=True))).text
 
         return FunctionTool(
             tool.name,

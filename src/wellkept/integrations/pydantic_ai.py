@@ -17,10 +17,13 @@ from wellkept._api.internal import (
     Media,
     Part,
     Text,
+    called_from,
+    context_beside_tools,
     encodable,
     in_thread,
     read_message,
     recalled_block,
+    tools_tokens,
     unwrapped,
 )
 from wellkept._base.checks import checked_count, checked_instance
@@ -64,7 +67,7 @@ class WellkeptHistory(AbstractCapability[Any]):
 
     Args:
         chat: The chat to keep the messages in.
-        budget: The most tokens for each prompt. The default is the `Memory`'s.
+        budget: The most tokens for each request, with its instructions and tools. The default is the `Memory`'s.
         **options: Further options of `chat.context`.
     """
 
@@ -72,7 +75,9 @@ class WellkeptHistory(AbstractCapability[Any]):
         self._chat: Chat = checked_instance(unwrapped(chat), "chat", Chat)
         if budget is not None:
             checked_count(budget, "The budget")
-        self._build_context = partial(self._chat.context, budget=budget, format="openai", **options)
+        self._build_context = partial(
+            context_beside_tools, self._chat, budget=budget, format="openai", **options
+        )
         self._run = _Run(None)
 
     @classmethod
@@ -84,6 +89,13 @@ class WellkeptHistory(AbstractCapability[Any]):
         run: Self = copy(self)
         run._run = _Run(ctx.prompt)
         return run
+
+    async def wrap_tool_execute(
+        self, ctx: ai.RunContext[Any], *, call: ai.ToolCallPart, tool_def: object, args: Any, handler: Any
+    ) -> Any:
+        """Tells the memory tools which chat calls them."""
+        with called_from(self._chat, call.args):
+            return await handler(args)
 
     async def after_tool_execute(
         self, ctx: ai.RunContext[Any], *, call: ai.ToolCallPart, tool_def: object, args: object, result: Any
@@ -101,7 +113,9 @@ class WellkeptHistory(AbstractCapability[Any]):
         unsent = _unsent(ctx) if isinstance(messages[-1], ai.ModelRequest) else []
         for request in unsent:
             await self._store(request)
-        context = await in_thread(self._build_context)
+        context = await in_thread(
+            lambda: self._build_context(tools_tokens(self._chat, _sent_beside(request_context)))
+        )
         self._run.prompt = digest(context.messages)
         asked = next(filter(None, map(self._human_parts, reversed(ctx.messages))), [])
         return replace(request_context, messages=_prompt(context, messages, asked, self._run))
@@ -157,7 +171,8 @@ def toolset(tools: Iterable[Tool]) -> ai.FunctionToolset[Any]:
 
     def converted(tool: Tool) -> ai.Tool[Any]:
         async def call(**arguments: object) -> str:
-            result = await in_thread(lambda: toolbox.call(tool.name, arguments))
+            # Pydantic AI has asked for approval by now.
+            result = await in_thread(lambda: toolbox.call(tool.name, arguments, approved=True))
             if result.is_error:
                 raise ai.ToolFailed(result.text)
             return result.text
@@ -167,6 +182,22 @@ def toolset(tools: Iterable[Tool]) -> ai.FunctionToolset[Any]:
         return made
 
     return ai.FunctionToolset([converted(tool) for tool in toolbox])
+
+
+def _sent_beside(request: ModelRequestContext) -> list[object]:
+    """The instructions, the system prompts and the definitions of the tools."""
+    parameters = request.model_request_parameters
+    system = [part for part in request.messages[0].parts if isinstance(part, ai.SystemPromptPart)]
+    tools = [
+        {"name": each.name, "description": each.description, "parameters": each.parameters_json_schema}
+        for each in (*parameters.function_tools, *parameters.output_tools)
+        if not each.defer_loading or each.name in parameters.revealed_tool_names
+    ]
+    return [
+        *(each.content for each in parameters.instruction_parts or ()),
+        *(each.content for each in system),
+        *tools,
+    ]
 
 
 def _unsent(ctx: ai.RunContext[Any]) -> list[ai.ModelMessage]:

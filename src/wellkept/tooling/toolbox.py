@@ -43,7 +43,8 @@ class Tool:
         function: The function to run. It may be async.
         read_only: The tool changes nothing, so it is safe to run again.
         destructive: The tool may delete or overwrite something.
-        needs_approval: An agent pauses for a person's approval before it runs the tool.
+        needs_approval: An agent pauses for a person's approval before it runs the tool. A `Toolbox` runs it only
+            with `approved=True`.
     """
 
     name: str
@@ -201,18 +202,23 @@ class Toolbox:
         """
         return [tool.definition(format) for tool in self]
 
-    def call(self, name: str, arguments: object = None) -> ToolResult:
+    def call(self, name: str, arguments: object = None, *, approved: bool = False) -> ToolResult:
         """Runs a tool. An unknown name, bad arguments or an exception in the tool give a result with `is_error`.
 
-        It does not ask for approval. An async tool runs on an event loop of its own, and this call waits for
-        it.
+        An async tool runs on an event loop of its own, and this call waits for it.
 
         Args:
             name: The name of the tool.
             arguments: What the model sent, as JSON text or a dict.
+            approved: A person has approved this call. Without it, a tool with `needs_approval` gives an error.
         """
         try:
-            _, bound = self._bind(name, arguments)
+            tool, bound = self._bind(name, arguments)
+            if tool.needs_approval and not approved:
+                raise ToolError(
+                    f"{name} did not run, because it needs a person's approval. Only the application can give "
+                    "that, by passing approved=True to Toolbox.call."
+                )
             value = bound()
             if inspect.iscoroutine(value):
                 import asyncio

@@ -231,6 +231,32 @@ def test_a_private_turn_that_never_ends_stops_only_tools_that_name_no_chat_and_n
     assert not Toolbox(ada.tools()).call("remember", fact).is_error
 
 
+@pytest.mark.parametrize("private", [False, True])
+def test_a_stored_call_is_recognised_after_its_arguments_were_converted(open_memory, clock, private):
+    ada = open_memory("memory://").user("ada")
+    fact = {"text": "Plays the oboe.", "importance": "4"}
+    ada.chat("caller", private=private).append([user("I play the oboe."), calls(remember=fact)])
+    clock.advance(hours=1)
+    ada.chat("other", private=not private).append(user("Hello?"))
+    assert Toolbox(ada.tools()).call("remember", fact).is_error == private
+
+
+def test_an_agent_saves_nothing_from_a_private_chat_with_another_spaces_tools(open_memory):
+    memory = open_memory("memory://")
+    team, model = memory.shared("team"), ScriptedModel([ScriptedModel.call("remember", text=SECRET), "No."])
+    Agent(model).run(memory.user("ada").chat("secret", private=True), SECRET, tools=team.tools())
+    assert team.memories() == []
+
+
+def test_a_private_chat_with_no_open_turn_stops_no_save(open_memory):
+    ada, fact = open_memory("memory://").user("ada"), {"text": "Plays the oboe."}
+    ada.chat("unused", private=True).append({"role": "system", "content": "Be brief."})
+    ada.chat("moved on", private=True).append(
+        [user("Hi"), calls(remember=fact), user("Stop."), assistant("Yes.")]
+    )
+    assert not Toolbox(ada.tools()).call("remember", fact).is_error
+
+
 def test_what_it_recalls_does_not_count_as_an_access(ada):
     stand = ada.remember("Has a telescope stand.")
     ada.chat("secret", private=True).append(user(SECRET))
