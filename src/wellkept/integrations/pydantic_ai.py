@@ -114,7 +114,7 @@ class WellkeptHistory(AbstractCapability[Any]):
         for request in unsent:
             await self._store(request)
         context = await in_thread(
-            lambda: self._build_context(tools_tokens(self._chat, _sent_beside(request_context)))
+            lambda: self._build_context(tools=tools_tokens(self._chat, _sent_beside(request_context)))
         )
         self._run.prompt = digest(context.messages)
         asked = next(filter(None, map(self._human_parts, reversed(ctx.messages))), [])
