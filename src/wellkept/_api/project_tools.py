@@ -100,8 +100,11 @@ def _listing_tool(space: Space, scope: ProjectScope | None) -> Tool:
             return "There is nothing more." if start else "Nothing is remembered yet."
         # As a result of recall, a stored copy of the list loses whatever is forgotten later.
         listing = quotations.recall_result(
-            quotations.Quotation(each.id, quote(Hit.of(each, 0, {}, each.text[:_LISTED_CHARS])))
-            for each in page[:_LISTED_AT_ONCE]
+            (
+                quotations.Quotation(each.id, quote(Hit.of(each, 0, {}, each.text[:_LISTED_CHARS])))
+                for each in page[:_LISTED_AT_ONCE]
+            ),
+            "the profile and then the memories, newest first",
         )
         more = f"\n[There is more. Call again with offset={start + _LISTED_AT_ONCE}.]"
         return listing + (more if len(page) > _LISTED_AT_ONCE else "")

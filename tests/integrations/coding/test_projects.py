@@ -64,6 +64,7 @@ def test_what_is_marked_personal_reaches_every_project(call, space):
     call(ATLAS, "remember", text="Is colour blind.", personal=True)
     call(ATLAS, "write_note", path="personal/editor.md", text="Uses Helix.")
     assert "Is colour blind." in call(STRANGER, "list_memories")
+    assert "newest first" in call(STRANGER, "list_memories")
     assert "note personal/editor.md" in call(STRANGER, "recall", query="Helix")
     assert space.notes.read("editor.md") == call(STRANGER, "read_note", path="editor.md") == "Uses Helix."
 
