@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from wellkept._api.chat import Chat
 from wellkept._api.space import Space
 from wellkept._base.values import JSONObject, digest, loads
+from wellkept._engine.head import ERASED_AT
 from wellkept._engine.retention import Retention, condition_for
 from wellkept._engine.transaction import Transaction, idempotency_row
 from wellkept._memory import documents
@@ -103,6 +104,15 @@ class ImportLog:
 
     def _mark(self, origin: str) -> str:
         return self._log.state_key("imported", digest(origin))
+
+
+def was_deleted(space: Space, chats: Iterable[str], started_at: datetime | None) -> bool:
+    """Whether a conversation was cleared from one of these chats, or may be older than the space's last erasure."""
+    snapshot = space._space_store.read()
+    erased_at = snapshot.head.state.get(ERASED_AT)
+    if erased_at and (started_at is None or started_at <= datetime.fromisoformat(erased_at)):
+        return True
+    return any(ChatLog(each).was_cleared_after_import(snapshot) for each in chats)
 
 
 def import_memory(

@@ -38,6 +38,7 @@ from wellkept._api.imports import (
     MarkedLine,
     import_document,
     import_memory,
+    was_deleted,
 )
 from wellkept._api.inspecting import PromptSettings, default_policy, read_profile, used_prompt_settings
 from wellkept._api.items import Change, Items
@@ -105,7 +106,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject.
     "CHAT_COMPLETIONS", "ModelCall", "chat_message", "first_choice", "joined_chunks",
     # Importers: what was imported before, and telling wellkept's own export from other files.
     "EXPORT_HEADER", "INSERTED", "ImportLog", "Imported", "MarkedLine", "import_memory", "is_export",
-    "ImportedDocument", "OnPage", "document_format", "import_document",
+    "ImportedDocument", "OnPage", "document_format", "import_document", "was_deleted",
     # Frameworks' state: key-value items, and checkpoints.
     "Change", "Item", "ItemNamespace", "Items",
     "Blob", "Checkpoint", "CheckpointId", "Checkpoints", "LoadedCheckpoint", "Packer", "Write",

@@ -13,6 +13,8 @@ from wellkept.storage.keys import key
 from wellkept.storage.port import Backend, Condition, Expect, Put, Write
 
 HEAD_KEY = key("head")
+ERASED_AT = "erased_at"
+"""A key in the head's state: when the space was last erased."""
 _EPOCH = lazy_regex("[0-9a-f]+")
 
 # The stored format of a `Head`: each JSON key, and the attribute that holds it. The keys never change.

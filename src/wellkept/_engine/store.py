@@ -18,7 +18,7 @@ from wellkept._engine.address import Address, OnDamage, naming_space, warn
 from wellkept._engine.cache import RowCache, WarmSpaces
 from wellkept._engine.directory import SpaceDirectory
 from wellkept._engine.format import StoreFormat
-from wellkept._engine.head import HEAD_KEY, Head, new_token
+from wellkept._engine.head import ERASED_AT, HEAD_KEY, Head, new_token
 from wellkept._engine.journal import Changes
 from wellkept._engine.rows import PAGE_ROWS, batched, scan_rows
 from wellkept._engine.snapshot import Snapshot
@@ -149,7 +149,8 @@ class SpaceStore:
                 return Proposal(head)
             self._shared.busy.add(self.address)  # So that any `flush` finishes it after a crash.
             purging = list(dict.fromkeys([*head.purging, head.epoch, *strays]))
-            blank = Head(number=head.number + 1, commit=new_token(), purging=purging)
+            state = {ERASED_AT: self.now().isoformat()}
+            blank = Head(number=head.number + 1, commit=new_token(), state=state, purging=purging)
             return Proposal(head, blank, changes=Changes())
 
         try:

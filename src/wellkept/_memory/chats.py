@@ -221,8 +221,19 @@ class ChatLog:
         own = self.release(tx, list(self.oldest_first(tx, expired=True)))
         self._detach_summaries(tx, {each.id for each in own})
         tx.forget([*own, *self.attachments(tx)], origins=[chat_origin(self.id)])
-        for name, _ in [*tx.rows.scan(self._state), *tx.rows.get([self.row]).items()]:
+        names = [name for name, _ in [*tx.rows.scan(self._state), *tx.rows.get([self.row]).items()]]
+        for name in names:
             tx.rows.delete(name)
+        if any(name.startswith(self.state_key("imported")) for name in names):
+            tx.set_value(self._cleared_row(), [])
+
+    def was_cleared_after_import(self, snapshot: Snapshot) -> bool:
+        """Whether the chat was ever cleared while it had messages from a file or from a coding agent's hook."""
+        return snapshot.value(self._cleared_row()) is not None
+
+    def _cleared_row(self) -> str:
+        """It has the form of an idempotency key's row, so exports carry it."""
+        return key("once", digest("cleared", self.id))
 
     def subtract_from_count(self, tx: Transaction, removed: int) -> None:
         """Lowers the message count.

@@ -93,15 +93,29 @@ def import_file(
         if documents.errors and not Path(path).is_dir():
             raise next(iter(documents.errors.values()))
         return documents.report()
-    try:
-        stream = Path(path).open("rb")  # noqa: SIM115 - only a failure to open it is the caller's mistake.
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-    with stream, closing(Spool()) as spool:
+    with _opened(path) as stream, closing(Spool()) as spool:
         if is_export(stream.peek()):
             raise InvalidInput(f"{path} is wellkept's own export. Pass it to space.restore.")
         spool.add(read_file(stream, os.fspath(path), chat=chat, times=not ignore_times))
         return spool.write(space, spool.chosen_owners(from_user, space.id), lambda count: None)
+
+
+def import_found_transcript(space: Space, path: Path) -> tuple[int, int]:
+    """Imports a transcript that the user did not name, without the conversations that were cleared or erased.
+
+    Returns how many messages were added, and how many conversations were left out.
+    """
+    with _opened(path) as stream, closing(Spool()) as spool:
+        spool.add(read_file(stream, os.fspath(path)))
+        deleted = spool.drop_deleted(space)
+        return spool.write(space, (), lambda count: None).added, deleted
+
+
+def _opened(path: str | os.PathLike[str]) -> "BufferedReader[Any]":
+    try:
+        return Path(path).open("rb")
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def read_file(

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from wellkept import Space
-from wellkept._api.internal import ImportedDocument, import_memory
+from wellkept._api.internal import ImportedDocument, import_memory, was_deleted
 from wellkept._base.errors import InvalidInput, StoreError
 from wellkept._base.values import JSONObject, dumps, loads
 from wellkept.importers.merging import Conversation, MessageKey, SpooledMessage, chats_for, merge
@@ -104,6 +104,17 @@ class Spool:
                 f"The export holds the memories of {listed}. Choose one with --from-user (in Python, from_user)."
             )
         return {asked or user}
+
+    def drop_deleted(self, space: Space) -> int:
+        """Leaves out the conversations that were cleared or erased from the space. Returns how many there were."""
+        dropped = 0
+        for file, named in enumerate(self._files):
+            for chat, (_, file_chat) in list(named.items()):
+                started_at = next(filter(None, (each.at for each in self._records(file, chat))), None)
+                if was_deleted(space, filter(None, (chat, file_chat)), started_at):
+                    del named[chat]
+                    dropped += 1
+        return dropped
 
     def write(self, space: Space, owners: Collection[str], advance: Callable[[int], None]) -> ImportReport:
         """Stores what is new, in batches. If it is interrupted, importing the same files again finishes the job."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.running import lines, wellkept  # noqa: F401
+from wellkept import Memory, Space
 
 THEIRS = {"type": "command", "command": "lint --fix"}
 SERVERS = {"mcpServers": {"tickets": {"command": "tickets", "env": {"TOKEN": "hunter-22"}}}}
@@ -171,3 +172,23 @@ def test_past_conversations_are_imported_only_if_wanted_once_and_redacted(connec
     assert "Skipped a transcript" in connect("claude-code", input="y\n").stderr
     connect("claude-code", "--yes")
     assert wellkept.texts("recall", "osprey") == ["The osprey key is [redacted API key]"]
+
+
+@pytest.mark.parametrize("delete", [lambda space: space.chat("claude-code/one").clear(), Space.erase])
+def test_a_deleted_conversation_comes_back_only_if_its_file_is_named(connect, wellkept, home, delete):  # noqa: F811
+    def transcript(session, text, year):
+        line = {"type": "user", "uuid": "u", "parentUuid": None, "sessionId": session, "cwd": str(Path.cwd())}
+        said = {"message": {"role": "user", "content": text}, "timestamp": f"{year}-01-01T00:00:00Z"}
+        write(home, {f".claude/projects/atlas/{session}.jsonl": lines(line | said)})
+
+    ours = ("--db", "mine.db", "--user", "ada")
+    transcript("one", "The osprey nests here.", 2020)
+    connect("claude-code", "--yes", *ours)
+    with Memory("mine.db", embedder=None) as memory:
+        assert delete(memory.user("ada")).messages == 1
+    transcript("two", "The osprey has left.", 2999)
+    for _ in range(2):
+        assert "cleared or erased: 1." in connect("claude-code", "--yes", *ours).stderr
+        assert wellkept.texts("recall", "osprey", *ours) == ["The osprey has left."]
+    wellkept("import", str(home / ".claude/projects/atlas/one.jsonl"), *ours)
+    assert len(wellkept.texts("recall", "osprey", *ours)) == 2

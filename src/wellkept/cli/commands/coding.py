@@ -15,7 +15,7 @@ from wellkept._base.projects import Project, project_of, repository_of
 from wellkept.cli import options, terminal
 from wellkept.cli.invocation import Invocation, Opened, check_lasting
 from wellkept.cli.terminal import note
-from wellkept.importers import import_file
+from wellkept.importers.files import import_found_transcript
 from wellkept.integrations.coding.agents import AGENTS, CodingAgent
 from wellkept.storage.urls import located_from
 
@@ -114,14 +114,19 @@ def _wants_import(agent: CodingAgent, count: int) -> bool:
 
 
 def _import(opened: Opened, transcripts: Sequence[Path]) -> None:
-    added = 0
+    added = deleted = 0
     with terminal.Progress("Importing", len(transcripts)) as progress:
         for path in progress.counting(transcripts):
             try:
-                added += import_file(opened.space, path).added
+                messages, conversations = import_found_transcript(opened.space, path)
+                added, deleted = added + messages, deleted + conversations
             except InvalidInput as error:
                 note(f"Skipped a transcript. {error}")
     note(f"New messages imported: {added:,}.")
+    if deleted:
+        note(
+            f"Conversations left out as cleared or erased: {deleted:,}. To bring one back, run: wellkept import FILE"
+        )
 
 
 @options.subcommand("hook")
