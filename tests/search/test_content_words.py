@@ -5,7 +5,9 @@ import pytest
 from tests.search.toys import Toy, said
 from wellkept._search.embedding import DEFAULT_MODEL_NAME
 
-LONG = "I don't think that we will be in the US before May, so it is not worth it for you to book the C++ course (v1.2)."
+LONG = (
+    "I don't think that we will be in the US before May, so it is not worth it to book the C++ course (v1.2)."
+)
 SHORT = "I will be in the garden."
 
 
