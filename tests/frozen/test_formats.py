@@ -163,6 +163,7 @@ def test_the_profile_a_private_chat_a_document_and_a_wrapped_chat_are_whole(stor
     assert di.chat("health").entries()[0].withheld == ("I have asthma.",)
     assert [each.id for each in di.chats() if each.private] == ["diary"]
     assert not any(word in hit.text for hit in di.recall("quokka asthma") for word in ("quokka", "asthma"))
+    assert "gate is 17" in di.chat("fork").summary().text
     assert "900 euros" in di.recall("deposit")[0].text
     chat = di.chat(di.chats()[-1].id)
     wrapped(di).chat.completions.create(**MODEL, messages=[*chat.messages(), user("And back?")])
