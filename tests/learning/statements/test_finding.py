@@ -184,3 +184,9 @@ def test_the_start_of_a_role_play_is_recognised():
     assert not starts_role_play("Don't pretend to know things.")
     assert not starts_role_play("What happens in this story?")
     assert not starts_role_play("How do enzymes play the role of catalysts?")
+
+
+@pytest.mark.parametrize("message", ["Ines has asthma.", "Asthma is a chronic disease.", "Tom is diabetic."])
+def test_a_short_sentence_with_another_subject_is_not_the_speakers_health(message):
+    assert found(message) == []
+    assert found("Allergic to penicillin.") == ["Allergic to penicillin."]

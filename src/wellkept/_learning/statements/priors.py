@@ -29,6 +29,8 @@ _SELF = Phrases(
     r"\b(?:i|im|ive|me|my|mine|myself|we|us|our|deadline|due|postponed|rescheduled"
     r"|soy|tengo|vivo|trabajo|mi|prefiero|odio|je|j|mon|ma|ich|mein\w*|wir|ik|mijn|eu|sou|tenho|moro|meu|minha)\b"
 )
+_OTHER_SUBJECT = re.compile(r"(?:(?:the|an?) )?\w+ (?:is|are|has) ", re.IGNORECASE)
+"""A note may leave out "I", but one such as "Tom has asthma" is about something else."""
 _STANDING = Phrases(
     r"\b(?:always|never|ever|whenever|(?:every|each|any) ?time|from (?:now|here|today)|(?:going|moving) forward|"
     r"future|henceforth|by default|default to|as a rule|in general|unless i|any ?more|no (?:more|longer)|stop|quit|"
@@ -84,6 +86,8 @@ def penalties(message: str, clause: str) -> Floats | None:
     found[1 : len(CATEGORIES)] = of_self + doubt
     found[CATEGORIES.index("instruction")] = of_instruction + doubt
     found[CATEGORIES.index("health")] = of_self + doubt / 2
+    if _OTHER_SUBJECT.match(clause) and not _SELF.search(clause):
+        found[CATEGORIES.index("health")] = _RULED_OUT
     return found
 
 
