@@ -189,4 +189,9 @@ def test_the_start_of_a_role_play_is_recognised():
 @pytest.mark.parametrize("message", ["Ines has asthma.", "Asthma is a chronic disease.", "Tom is diabetic."])
 def test_a_short_sentence_with_another_subject_is_not_the_speakers_health(message):
     assert found(message) == []
-    assert found("Allergic to penicillin.") == ["Allergic to penicillin."]
+
+
+@pytest.mark.parametrize("note", ["Allergic to penicillin.", "Lactose intolerant.", "Type 1 diabetic here."])
+def test_a_note_of_a_condition_needs_no_subject(note):
+    assert found(note) == [note]
+    assert found(note.replace(".", "?")) == []

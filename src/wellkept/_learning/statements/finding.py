@@ -39,6 +39,11 @@ _OWN_CONDITION = Phrases(
     r"\b(?:i['’]?m|i am|i have|my) (?:(?!not?\b)[\w-]+ ){0,3}"
     r"(?:allerg(?:y|ies|ic)|intoleran(?:t|ce)|diabet(?:es|ic)|asthma(?:tic)?|co?eliac|epilep(?:sy|tic)|pregnant)\b"
 )
+_NOTE_OF_A_CONDITION = re.compile(
+    r"(?:(?:\w+ly|lactose|gluten|type \w+)[ -])?(?:(?:allergic|intolerant) to "
+    r"|(?:intolerant|diabetic|asthmatic|epileptic|co?eliac|pregnant)(?: here)?[.!]*$|veg(?:etari)?an here\b)",
+    re.IGNORECASE,
+)
 _SHORT_CLAUSE = 9  # Words. A longer clause has its own subject.
 _REFERS_BACK = re.compile(r"\b(?:it|them|there|those|ones?|him|her)\b", re.IGNORECASE)
 
@@ -110,13 +115,18 @@ def _candidates(message: str, clauses: list[Clause]) -> list[_ScoredClause]:
     """The likeliest clauses by their words, in order."""
     likely = []
     for clause in clauses:
-        text = message[clause.start : clause.stop]
+        text = _with_subject(message[clause.start : clause.stop])
         if (penalty := penalties(message, text)) is not None:
             candidate = _ScoredClause(clause, text, shipped_model().word_scores(text), penalty)
             if (chance := chance_of_lasting(candidate.word_scores - penalty)) >= WORTH_EMBEDDING:
                 likely.append((chance, candidate))
     best = sorted(likely, key=lambda pair: -pair[0])[:MAX_STATEMENTS]
     return sorted((candidate for _, candidate in best), key=lambda candidate: candidate.clause)
+
+
+def _with_subject(clause: str) -> str:
+    """A note such as "Allergic to nuts" as the sentence that it stands for. The classifier knows those better."""
+    return f"I'm {clause[0].lower()}{clause[1:]}" if _NOTE_OF_A_CONDITION.match(clause) else clause
 
 
 def _possible_changes(
