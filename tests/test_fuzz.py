@@ -125,7 +125,7 @@ def test_a_damaged_row_of_the_index_is_an_error_and_a_rebuild_repairs_it(data):
         )
         assume(damaged != row.value)
         backend.commit(partition, [Put(row.key, damaged)], "damaged")
-        ada._space_store.cool()  # Or the sound row would be read from the cache.
+        ada._space_store._writer.rows.reset(None)  # Or the sound row would be read from the cache.
         with pytest.raises(StoreError, match="--rebuild"):
             ada.recall("kayak")
         assert not memory.check().ok

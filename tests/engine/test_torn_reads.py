@@ -131,7 +131,8 @@ def test_making_sure_of_anothers_commit_costs_a_write_no_round_trip(open_memory,
         backend.before = calls.append
         space = mine.user("ada")
         if earlier is mine:
-            space._space_store.cool()  # Another's commit empties the cache of rows too.
+            # Another's commit empties the cache of rows too.
+            space._space_store._writer.rows.reset(None)
         space.chat("a").append(user("hello")) if write == "append" else space.remember(f"Owns {id(earlier)}.")
         backend.heal()
         return len(calls)

@@ -95,10 +95,6 @@ class SpaceStore:
         finally:
             _warm.reset(token)
 
-    def cool(self) -> None:
-        """Empties the cache of rows."""
-        self._writer.rows.reset(None)
-
     def write(self, decide: Callable[[Transaction], T], *, cached: bool = True) -> T:
         """Runs `decide` in a transaction, commits it durably and exactly once, and returns its result.
 
