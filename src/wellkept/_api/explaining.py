@@ -13,6 +13,7 @@ from typing import Any, Literal, get_args
 
 from wellkept._api.context_options import ContextOptions
 from wellkept._base.immutable import immutable
+from wellkept._base.patterns import sentences
 from wellkept._engine.entry import STATEMENT, StoredEntry
 from wellkept._engine.snapshot import ID, Snapshot
 from wellkept._memory import memories
@@ -21,7 +22,7 @@ from wellkept._memory.profile import Profile, ProfileItem
 from wellkept._memory.turns import turns_backwards
 from wellkept._memory.view import ChatView
 from wellkept._prompt.branches import Branch
-from wellkept._prompt.explaining import Expected, Preview, Words, budget_that, sentences, without_questions
+from wellkept._prompt.explaining import Expected, Preview, Words, budget_that, without_questions
 from wellkept._prompt.packer import Context
 from wellkept._prompt.queries import default_query
 from wellkept._runtime.copies import recently_forgotten
@@ -139,9 +140,8 @@ class Explainer:
             for each in snapshot.arrivals(expired=True)
             if each.visible
         )
-        asked: dict[
-            str | None, bool
-        ] = {}  # For each chat, whether its last turn so far asks about the words.
+        # For each chat, whether its last turn so far asks about the words.
+        asked: dict[str | None, bool] = {}
         for entry, snapshot in chain(stored, statements):
             has_words = words.all_in(entry.text)
             is_speech = entry.type == "message" and not entry.message.results

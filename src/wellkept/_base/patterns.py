@@ -1,4 +1,4 @@
-"""Regular expressions that are compiled when they are first used.
+"""Regular expressions that are compiled when they are first used, and the punctuation that several layers look for.
 
 Compiling all of wellkept's patterns takes longer than importing NumPy, and a short process uses few of them.
 """
@@ -27,3 +27,13 @@ def lazy_regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
 
 SENTENCE_END = lazy_regex(r"(?<=[.!?؟।])\s+|(?<=[。！？])|\n")
 """Splits text into sentences and lines. It also splits after an abbreviation."""
+QUESTION_MARKS = ("?", "？", "؟")
+
+
+def sentences(text: str) -> list[str]:
+    """The pieces between `SENTENCE_END`s, stripped and without the blank ones."""
+    return [each.strip() for each in SENTENCE_END.split(text) if each.strip()]
+
+
+def has_question_mark(text: str) -> bool:
+    return any(mark in text for mark in QUESTION_MARKS)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from wellkept._base.immutable import immutable
 from wellkept._base.importance import is_small_talk
-from wellkept._base.patterns import lazy_regex
+from wellkept._base.patterns import has_question_mark, lazy_regex
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.rows import Paging
@@ -33,7 +33,6 @@ _PASSAGES = 9
 _EXCERPT_CHARS = _PASSAGES * PASSAGE_CHARS
 _CALL_CHARS = 16_000
 _QUESTION_CHARS = 1000
-_QUESTION_MARKS = frozenset("?？؟")
 _LOOK_BACK = 3
 
 
@@ -128,7 +127,7 @@ def _excerpts(snapshot: Snapshot, message: StoredEntry, instructions: Sequence[s
         return
     question = _question(snapshot, message)
     # "Yes" is small talk, unless it answers "Are you allergic to nuts?".
-    answers = question is not None and not _QUESTION_MARKS.isdisjoint(question.text)
+    answers = question is not None and has_question_mark(question.text)
     if len(words) <= PASSAGE_CHARS and is_small_talk(words) and not answers:
         return
     for number, text in enumerate(_split(words)):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, takewhile
 
-from wellkept._base.patterns import SENTENCE_END
+from wellkept._base import patterns
 from wellkept._base.values import JSONObject
 from wellkept._engine.entry import STATEMENT, KeepCondition, StoredEntry, blanked
 from wellkept._engine.transaction import Transaction, dependents
@@ -106,7 +106,7 @@ def _replies(tx: Transaction, message: StoredEntry) -> list[StoredEntry]:
 
 
 def _sentences(message: StoredEntry) -> list[str]:
-    return [each.strip() for each in SENTENCE_END.split(message.message.said) if each.strip()]
+    return patterns.sentences(message.message.said)
 
 
 def _sentences_behind(item: StoredEntry, message: StoredEntry) -> list[str]:
@@ -131,7 +131,7 @@ def _withhold_in(tx: Transaction, message: StoredEntry, sentences: Sequence[str]
     if not chosen:
         return []
     message = tx.revise(message, replace(message, withheld=(*message.withheld, *chosen)))
-    rest = SENTENCE_END.split(message.shareable().message.said)
+    rest = patterns.SENTENCE_END.split(message.shareable().message.said)
     tx.redact_copies(message)
     derived = (each for each in dependents(tx, [message.id]) if each.type in ("memory", STATEMENT))
     return [each for each in derived if any(_repeats(each, sentence, rest) for sentence in chosen)]

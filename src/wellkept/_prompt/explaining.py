@@ -6,7 +6,7 @@ from functools import cached_property
 
 from wellkept._base.errors import InvalidInput
 from wellkept._base.immutable import immutable
-from wellkept._base.patterns import SENTENCE_END, lazy_regex
+from wellkept._base.patterns import lazy_regex, sentences
 from wellkept._engine.entry import StoredEntry
 from wellkept._engine.snapshot import Snapshot
 from wellkept._memory.mentions import Subject
@@ -32,10 +32,6 @@ _LARGEST_BUDGET = 1_000_000
 _GROWTH = 4
 _AMPLE_BUDGET = 16_000
 """From here on, a prompt that does not grow with its budget has all that it can get."""
-
-
-def sentences(text: str) -> list[str]:
-    return [each.strip() for each in SENTENCE_END.split(text) if each.strip()]
 
 
 def without_questions(text: str) -> str:

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from wellkept._base.immutable import immutable
 from wellkept._base.importance import is_small_talk
+from wellkept._base.patterns import has_question_mark
 from wellkept._base.positions import position
 from wellkept._engine.entry import Entry
 from wellkept._engine.snapshot import Snapshot
@@ -83,7 +84,7 @@ def _without_small_talk(hits: Sequence[Hit]) -> list[Hit]:
     idle, before = set(), dict[str | None, Hit]()
     for hit in sorted((each for each in hits if each.type == "message"), key=attrgetter("position")):
         last = before.get(hit.chat)
-        answers = last and last.speaker != hit.speaker and any(mark in last.text for mark in "?？؟")
+        answers = last and last.speaker != hit.speaker and has_question_mark(last.text)
         if (
             len(hit.text) < _MAX_SMALL_TALK_CHARS
             and not (answers or "words" in hit.why)

@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum, IntFlag, auto
 from itertools import pairwise, starmap
 
-from wellkept._base.patterns import lazy_regex
+from wellkept._base.patterns import QUESTION_MARKS, has_question_mark, lazy_regex
 from wellkept._base.values import to_bytes
 from wellkept._engine.entry import StoredEntry
 from wellkept._messages import quotations
@@ -26,7 +26,6 @@ PASSAGE_CHARS = 700
 # Where to cut, best first: between paragraphs, lines, sentences, clauses and words.
 _BREAKS = (("\n\n",), ("\n",), (". ", "? ", "! ", "。", "？", "！"), ("; ", ", ", "、", "，"), (" ",))
 
-_QUESTION_MARKS = ("?", "？", "؟")
 _WORD_OR_DIGIT = lazy_regex(r"[a-z]+|\d")
 _NAME = lazy_regex(r"[a-z] [\"']?[A-Z][a-z]")
 
@@ -185,8 +184,8 @@ def cues(text: str) -> int:
     """The `Cue` flags of a text, as one number."""
     words = set(_WORD_OR_DIGIT.findall(text.lower()))
     found = {cue: not words.isdisjoint(wanted) for cue, wanted in _WORDS.items()}
-    found[Cue.ASKS] = any(mark in text for mark in _QUESTION_MARKS)
-    found[Cue.ENDS_ASKING] = text.rstrip().endswith(_QUESTION_MARKS)
+    found[Cue.ASKS] = has_question_mark(text)
+    found[Cue.ENDS_ASKING] = text.rstrip().endswith(QUESTION_MARKS)
     found[Cue.NAMES] = bool(_NAME.search(text))
     return sum(cue for cue, present in found.items() if present)
 
